@@ -1,0 +1,132 @@
+"""Turns the tables, targets and weights that users pass into what the extension borrows."""
+
+import sys
+from collections.abc import Callable, Collection, Sequence
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from scipy.sparse import issparse
+from sklearn.exceptions import DataConversionWarning
+
+from knotwork._columns import as_array, as_column, from_narwhals, from_numpy, from_pandas
+from knotwork._messages import warn
+from knotwork._types import Column, Frame, TableLike, VectorLike
+
+# Taking a column out of a frame costs as much as copying this many values, so the columns of a
+# shorter numeric frame are copied together.
+_COPY_ROWS = 8192
+
+Wanted = Callable[[], Collection[str] | None]
+
+
+def as_frame(X: TableLike, wanted: Wanted = lambda: None, name: str = "X") -> Frame:
+    """Convert a table. If ``wanted()`` lists names, other named columns are not read."""
+    if type(X) is np.ndarray and X.ndim == 2 and X.dtype.kind in "fiu" and X.shape[1]:
+        return X, None
+    return _from_table(X, wanted) or _from_array(X, name)
+
+
+def as_target(y: Any, multi_output: bool = False) -> Frame:
+    """Convert a target: a vector, or with ``multi_output`` also a table."""
+    if not isinstance(y, list | tuple) and hasattr(y, "columns"):
+        values, names = as_frame(y, name="y")
+    elif np.ndim(y := as_array(y) if _is_plain(y) else y) == 2:
+        values, names = _from_array(y, "y")
+    else:
+        name = getattr(y, "name", None)
+        return [as_column(y, "y")], [name] if name and isinstance(name, str) else None
+    if not multi_output and width((values, names)) == 1:
+        warn("A column-vector y was passed when a 1d array was expected", DataConversionWarning)
+    return values, names
+
+
+def as_weights(weights: VectorLike, rows: int) -> Column | None:
+    """Convert ``sample_weight``; a single number stands for all ``rows``."""
+    if weights is None:
+        return None
+    if np.isscalar(weights):
+        weights = np.broadcast_to(weights, rows)
+    return as_column(weights, "sample_weight")
+
+
+def height(frame: Frame) -> int:
+    """The number of rows."""
+    values = frame[0]
+    return len(values) if isinstance(values, np.ndarray) else len(values[0][0])
+
+
+def width(frame: Frame) -> int:
+    """The number of columns."""
+    values = frame[0]
+    return values.shape[1] if isinstance(values, np.ndarray) else len(values)
+
+
+def _is_plain(values: Any) -> bool:
+    """Whether ``values`` is no column of a data frame library, whose types NumPy would lose."""
+    return type(values).__module__.partition(".")[0] not in ("pandas", "polars", "pyarrow")
+
+
+def _from_array(X: Any, name: str) -> Frame:
+    if issparse(X):
+        raise TypeError(f"{name} is sparse, but dense data is required; use {name}.toarray()")
+    array = as_array(X)
+    if array.ndim != 2:
+        raise ValueError(
+            f"{name} must have 2 dimensions, but has the shape {array.shape}. Reshape your data "
+            "with reshape(-1, 1) for a single feature, or reshape(1, -1) for a single row."
+        )
+    if not array.shape[1]:
+        raise _no_columns(array.shape)
+    if array.dtype.kind in "fiu":
+        return array, None
+    return [from_numpy(column, f"column {at} of {name}") for at, column in enumerate(array.T)], None
+
+
+def _no_columns(shape: tuple[int, ...]) -> ValueError:
+    return ValueError(f"Found 0 feature(s) (shape={shape}) while a minimum of 1 is required.")
+
+
+def _from_table(X: Any, wanted: Wanted) -> Frame | None:
+    pandas = sys.modules.get("pandas")
+    if pandas and isinstance(X, pandas.DataFrame):
+        return _from_pandas(X, wanted)
+    if type(X).__name__ == "RecordBatch":
+        X = sys.modules["pyarrow"].Table.from_batches([X])
+    table = nw.from_native(X, pass_through=True)
+    if isinstance(table, nw.LazyFrame):
+        raise TypeError("X is a lazy frame; collect or compute it first")
+    if not isinstance(table, nw.DataFrame):
+        return None
+    if table.implementation.is_pandas_like():
+        return _from_pandas(table.to_pandas(), wanted)
+    names = table.columns
+    if not names:
+        raise _no_columns(table.shape)
+    names = [names[at] for at in _chosen(names, wanted())]
+    return [from_narwhals(table.get_column(name), f"column {name!r}") for name in names], names
+
+
+def _chosen(names: Sequence[str], wanted: Collection[str] | None) -> Sequence[int]:
+    """The places of the wanted names; of all, if none is there, for the crate to say what lacks."""
+    keep = set(wanted or ())
+    return [at for at, name in enumerate(names) if name in keep] or range(len(names))
+
+
+def _from_pandas(X: Any, wanted: Wanted) -> Frame:
+    labels = X.columns.tolist()
+    if not labels:
+        raise _no_columns(X.shape)
+    names = [str(label) for label in labels]
+    # Columns that are merely numbered, as when the frame wraps an array, have no names.
+    named = labels != list(range(len(labels)))
+    places = _chosen(names, wanted() if named else None)
+    if len(places) < len(names):
+        X, names = X.iloc[:, list(places)], [names[at] for at in places]
+    if len(X) < _COPY_ROWS and all(
+        isinstance(dtype, np.dtype) and dtype.kind in "fiu" for dtype in set(X.dtypes.tolist())
+    ):
+        return X.to_numpy(np.float64), names if named else None
+    pairs = zip(names, X.items(), strict=True)
+    columns = [from_pandas(series, f"column {name!r}") for name, (_, series) in pairs]
+    return columns, names if named else None

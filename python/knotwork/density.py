@@ -1,0 +1,3 @@
+"""Kernel sums and density estimation."""
+
+__all__: list[str] = []

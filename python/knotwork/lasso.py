@@ -1,0 +1,3 @@
+"""The lasso family of regressions."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Fused signals and trend filtering."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Local regression."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Cubist, M5 and decision trees."""
+
+__all__: list[str] = []

@@ -1,0 +1,11 @@
+//! Kernel sums and density estimation.
+
+use pyo3::prelude::*;
+
+use crate::model::Fitter;
+
+pub const FITTERS: &[(&str, Fitter)] = &[];
+
+pub fn register(_module: &Bound<'_, PyModule>) -> PyResult<()> {
+    Ok(())
+}

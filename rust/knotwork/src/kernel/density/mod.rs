@@ -1,0 +1,3 @@
+//! Density estimation and classification.
+
+pub(crate) const READERS: &[crate::estimator::Reader] = &[];

@@ -1,0 +1,3 @@
+//! Local regression.
+
+pub(crate) const READERS: &[crate::estimator::Reader] = &[];

@@ -1,0 +1,4 @@
+//! Kernel sums, density estimation and local regression.
+
+pub mod density;
+pub mod local;

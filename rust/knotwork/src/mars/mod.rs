@@ -1,0 +1,3 @@
+//! Multivariate adaptive regression splines.
+
+pub(crate) const READERS: &[crate::estimator::Reader] = &[];

@@ -1,0 +1,8 @@
+//! Numerical building blocks that the families share.
+
+pub mod cholesky;
+pub mod folds;
+pub mod memory;
+pub mod simd;
+pub mod sort;
+pub mod stats;

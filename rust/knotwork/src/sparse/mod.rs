@@ -1,0 +1,4 @@
+//! Structured sparsity: the lasso family, fused signals and trend filtering.
+
+pub mod regression;
+pub mod signal;

@@ -1,0 +1,3 @@
+//! The lasso family of regressions.
+
+pub(crate) const READERS: &[crate::estimator::Reader] = &[];

@@ -1,0 +1,3 @@
+//! Fused signals and trend filtering.
+
+pub(crate) const READERS: &[crate::estimator::Reader] = &[];

@@ -1,0 +1,1 @@
+"""Plain NumPy implementations that the numerical routines are tested against."""

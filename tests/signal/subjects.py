@@ -1,0 +1,3 @@
+"""The estimators of this family that the contract suite tests."""
+
+SUBJECTS = []
