@@ -1,4 +1,5 @@
 //! Structured sparsity: the lasso family, fused signals and trend filtering.
 
+pub mod prox;
 pub mod regression;
 pub mod signal;

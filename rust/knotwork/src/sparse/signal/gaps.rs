@@ -1,0 +1,103 @@
+//! The fit inside gaps, where the data do not decide it.
+
+use super::observed::Observed;
+use crate::num::memory;
+use crate::sparse::prox::Graph;
+
+/// A chain with its gaps taken out. The edge across a gap is the weakest of those in it.
+#[derive(Debug)]
+pub(super) struct Bridged {
+    pub y: Vec<f64>,
+    pub weights: Option<Vec<f64>>,
+    pub edge_weights: Option<Vec<f64>>,
+    /// The place of each kept point in the whole chain.
+    places: Vec<usize>,
+}
+
+impl Bridged {
+    pub fn new(observed: &Observed, edge_weights: Option<&[f64]>) -> Self {
+        let places: Vec<usize> =
+            (0..observed.y.len()).filter(|&point| observed.weight(point) > 0.0).collect();
+        let pick = |values: &[f64]| {
+            let mut picked = memory::zeros(places.len());
+            picked.iter_mut().zip(&places).for_each(|(picked, &place)| *picked = values[place]);
+            picked
+        };
+        let weakest = |edges: &[f64]| {
+            places
+                .windows(2)
+                .map(|pair| edges[pair[0]..pair[1]].iter().copied().fold(f64::INFINITY, f64::min))
+                .collect()
+        };
+        Self {
+            y: pick(&observed.y),
+            weights: observed.weights.as_deref().filter(|_| !observed.unit_weights).map(pick),
+            edge_weights: edge_weights.map(weakest),
+            places,
+        }
+    }
+
+    /// Spreads the `fit` of the kept points over the whole chain. A jump inside a gap falls on its
+    /// weakest edge, the most central of several. Gaps that reach no kept point keep their value in `out`.
+    pub fn spread(&self, fit: &[f64], edge_weights: Option<&[f64]>, out: &mut [f64]) {
+        let weight = |edge: usize| edge_weights.map_or(1.0, |edges| edges[edge]);
+        for (at, (&place, &value)) in self.places.iter().zip(fit).enumerate() {
+            // The edges in the gaps on each side; the one that parts two kept points stops both.
+            let parting = |from: usize, to: usize| {
+                let off_centre = |edge: usize| (2 * edge).abs_diff(from + to - 1);
+                (from..to).min_by(|&a, &b| {
+                    weight(a).total_cmp(&weight(b)).then(off_centre(a).cmp(&off_centre(b)))
+                })
+            };
+            let least = at
+                .checked_sub(1)
+                .and_then(|before| parting(self.places[before], place))
+                .map_or(0, |edge| edge + 1);
+            let most = self
+                .places
+                .get(at + 1)
+                .and_then(|&next| parting(place, next))
+                .unwrap_or(out.len() - 1);
+            let first =
+                (least..place).rfind(|&edge| weight(edge) == 0.0).map_or(least, |edge| edge + 1);
+            let last = (place..most).find(|&edge| weight(edge) == 0.0).unwrap_or(most);
+            out[first..=last].fill(value);
+        }
+    }
+}
+
+/// Moves each region that is all gaps to the nearest level among its neighbours.
+///
+/// Such a region is pulled equally up and down, or it would have moved, so this costs nothing, and
+/// it leaves no region that the data did not ask for.
+pub(super) fn absorb_empty_regions(observed: &Observed, graph: &Graph, values: &mut [f64]) {
+    // All move the same way at once, so that none can pass another.
+    for side in [1.0, -1.0] {
+        loop {
+            let regions = graph.regions(values);
+            let region = |point: usize| regions.of[point] as usize;
+            let mut empty = vec![true; regions.count];
+            (0..values.len())
+                .filter(|&point| observed.weight(point) > 0.0)
+                .for_each(|point| empty[region(point)] = false);
+            let mut nearest = vec![f64::INFINITY; regions.count];
+            for (from, to, _) in graph.edges().filter(|&(.., weight)| weight > 0.0) {
+                for (own, other) in [(from, to), (to, from)] {
+                    if empty[region(own)] && side * values[other] > side * values[own] {
+                        nearest[region(own)] = nearest[region(own)].min(side * values[other]);
+                    }
+                }
+            }
+            if nearest.iter().all(|level| level.is_infinite()) {
+                break;
+            }
+            for (point, value) in values
+                .iter_mut()
+                .enumerate()
+                .filter(|&(point, _)| nearest[region(point)].is_finite())
+            {
+                *value = side * nearest[region(point)];
+            }
+        }
+    }
+}
