@@ -2,6 +2,7 @@
 
 pub mod cholesky;
 pub mod folds;
+pub mod linalg;
 pub mod memory;
 pub mod simd;
 pub mod sort;
