@@ -1,6 +1,7 @@
 //! Numerical building blocks that the families share.
 
 pub mod cholesky;
+pub mod exp;
 pub mod folds;
 pub mod linalg;
 pub mod memory;
