@@ -85,6 +85,12 @@ pub trait Predictor: Store + Debug + Send + Sync {
     /// The rough time to score one row, in nanoseconds; it decides how work is shared out.
     fn cost(&self) -> f64;
 
+    /// Builds what the fit left for the first prediction, such as a search tree. Scoring does it
+    /// unasked; calling this first keeps the cost out of that call.
+    fn prepare(&self, _exec: &Exec) -> Result<()> {
+        Ok(())
+    }
+
     /// Scores at most [`Block::MAX_ROWS`] coded rows into `out`, row-major.
     fn predict_block(&self, block: Block<'_>, out: &mut [f64]);
 
@@ -117,6 +123,7 @@ pub trait Predictor: Store + Debug + Send + Sync {
     /// Scores every row of `x` into `out`, row-major, and reports the columns that held values
     /// which training never had.
     fn predict_into(&self, x: &Frame<'_>, out: &mut [f64], exec: &Exec) -> Result<Vec<Notice>> {
+        self.prepare(exec)?;
         let mut blank: SmallVec<[f64; 8]> = SmallVec::from_elem(0.0, self.outputs());
         self.blank(&mut blank);
         let score = |_, block: Block<'_>, out: &mut [f64]| self.predict_block(block, out);

@@ -2,3 +2,10 @@
 
 pub mod density;
 pub mod local;
+mod metric;
+pub mod search;
+mod shape;
+pub mod sum;
+
+pub use metric::Metric;
+pub use shape::Kernel;
