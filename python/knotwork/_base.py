@@ -47,6 +47,7 @@ class Estimator(BaseEstimator):
 
     _public_name: ClassVar[str]
     _parameters: ClassVar[list[str]]
+    _flags: ClassVar[list[str]]
     _fitter: ClassVar[str]
     """The name under which the extension fits this estimator; by default the class's."""
     _takes_gaps: ClassVar[bool] = False
@@ -62,6 +63,8 @@ class Estimator(BaseEstimator):
         # A user's subclass fits and saves as the estimator that it extends.
         if cls.__module__.startswith("knotwork."):
             cls._public_name, cls._parameters = cls.__name__, cls._get_param_names()
+            declared = inspect.signature(cls).parameters.values()
+            cls._flags = [p.name for p in declared if p.annotation in (bool, "bool")]
             cls._fitter = vars(cls).get("_fitter", cls.__name__)
             _CLASSES[cls.__name__] = cls
 
@@ -127,7 +130,12 @@ class Estimator(BaseEstimator):
         settings.pop("verbose", None)
         if "random_state" in settings:
             settings["seed"] = _params.seed(settings.pop("random_state"))
-        return {name: _params.plain(value) for name, value in settings.items()}
+        settings = {name: _params.plain(value) for name, value in settings.items()}
+        for name in self._flags:
+            # The extension would read any value by its truth, "no" included.
+            if not (isinstance(settings[name], int) and settings[name] in (0, 1)):
+                raise TypeError(f"{name} must be True or False, but is {settings[name]!r}")
+        return settings
 
     def _data(self, X: TableLike, y: Any, sample_weight: VectorLike) -> Data:
         frame = as_frame(X)
