@@ -1,3 +1,0 @@
-"""Cubist, M5 and decision trees."""
-
-__all__: list[str] = []

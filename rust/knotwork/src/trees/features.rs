@@ -1,0 +1,218 @@
+//! The training columns as the grower sees them: complete, scaled and sorted once.
+//!
+//! Feature `j` is column `j`. A numeric column with gaps gains a second feature, so that no scan
+//! has to know about gaps: plain trees sort them first in one and last in the other, and model
+//! trees fill them with the mean in one and flag them in the other.
+
+use super::condition::{Condition, Test};
+use super::linear::{Linear, Term};
+use crate::num::{memory, sort::argsort, stats};
+use crate::{Exec, Result, Training};
+
+/// A training value within this share of a gap's width from its middle counts as the middle, so
+/// that rounding does not decide the side of values on a grid.
+const MIDDLE: f64 = 1e-6;
+/// A value and two sort positions: the first order, and the one that a tree rearranges.
+const BYTES_A_CELL: f64 = 16.0;
+const SORT_NANOSECONDS: f64 = 15.0;
+
+/// The map from a column's units to numbers of about unit size.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Scale {
+    pub centre: f64,
+    pub spread: f64,
+}
+
+impl Scale {
+    const NONE: Self = Self { centre: 0.0, spread: 1.0 };
+
+    /// Centres on `median`, because a mean would follow one wild value and round the rest away.
+    fn about(values: &[f64], median: f64) -> Self {
+        let spread = stats::average(values, None, |value| (value - median).abs());
+        Self { centre: median, spread: if spread.is_normal() { spread } else { 1.0 } }
+    }
+
+    pub fn of(values: &[f64]) -> Self {
+        Self::about(values, stats::quantiles(values, None, [0.5])[0])
+    }
+
+    #[inline(always)]
+    pub fn apply(self, value: f64) -> f64 {
+        (value - self.centre) / self.spread
+    }
+
+    pub fn undo(self, value: f64) -> f64 {
+        self.centre + value * self.spread
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Kind {
+    Number,
+    /// The codes of a category, with the next one for a gap.
+    Levels,
+    /// 1 where a numeric column has a gap, and 0 elsewhere.
+    Gaps,
+}
+
+pub(super) struct Feature<'a> {
+    pub column: usize,
+    pub kind: Kind,
+    pub scale: Scale,
+    raw: &'a [f64],
+    /// What stands in for a gap, in the column's units.
+    fill: f64,
+    /// What prediction puts for a gap, if the column was complete in training.
+    typical: Option<f64>,
+    /// The rows by ascending value.
+    pub order: Vec<u32>,
+}
+
+impl<'a> Feature<'a> {
+    fn new(training: &'a Training, column: usize, kind: Kind, fill: f64, scaled: bool) -> Self {
+        let (raw, known) = (training.column(column), &training.schema.features()[column]);
+        let typical = (!known.has_gaps()).then(|| known.typical());
+        let mut feature =
+            Self { column, kind, scale: Scale::NONE, raw, fill, typical, order: Vec::new() };
+        let values: Vec<f64> = (0..raw.len()).map(|row| feature.filled(row)).collect();
+        feature.order = argsort(&values);
+        if scaled && kind == Kind::Number {
+            feature.scale = Scale::about(&values, values[feature.order[raw.len() / 2] as usize]);
+        }
+        feature
+    }
+
+    #[inline(always)]
+    fn filled(&self, row: usize) -> f64 {
+        match (self.raw[row].is_nan(), self.kind) {
+            (true, _) => self.fill,
+            (false, Kind::Gaps) => 0.0,
+            (false, _) => self.raw[row],
+        }
+    }
+
+    /// Writes the values that the grower works on.
+    pub fn write(&self, out: &mut [f64]) {
+        for (row, value) in out.iter_mut().enumerate() {
+            *value = self.scale.apply(self.filled(row));
+        }
+    }
+
+    /// For a feature of codes, the column's value behind each of them.
+    pub fn codes(&self) -> impl Iterator<Item = f64> {
+        (0..self.fill as u32).map(f64::from).chain([f64::NAN])
+    }
+
+    /// Whether a row's value is missing.
+    pub fn lacks(&self, row: u32) -> bool {
+        self.raw[row as usize].is_nan()
+    }
+
+    fn condition(&self, test: Test, missing: bool) -> Condition {
+        let mut condition = Condition { column: self.column, test, missing };
+        condition.missing = self.typical.map_or(missing, |typical| condition.holds(typical));
+        condition
+    }
+
+    /// The largest training value that is not above `limit`, which one value at least must meet.
+    fn floor(&self, limit: f64) -> f64 {
+        let count = self.order.partition_point(|&row| self.filled(row as usize) <= limit);
+        self.filled(self.order[count - 1] as usize)
+    }
+}
+
+/// Every feature of a training set.
+pub(super) struct Features<'a> {
+    pub list: Vec<Feature<'a>>,
+    /// Whether the tree will hold linear models, so that features are scaled and gaps filled.
+    pub linear: bool,
+}
+
+impl<'a> Features<'a> {
+    pub fn new(training: &'a Training, linear: bool, exec: &Exec) -> Result<Self> {
+        let (mut plans, mut extras) = (Vec::new(), Vec::new());
+        for (column, feature) in training.schema.features().iter().enumerate() {
+            if let Some(levels) = feature.levels() {
+                plans.push((column, Kind::Levels, levels.len() as f64));
+                continue;
+            }
+            let (fill, extra) = match linear {
+                true => (feature.typical(), (column, Kind::Gaps, 1.0)),
+                false => (f64::INFINITY, (column, Kind::Number, f64::NEG_INFINITY)),
+            };
+            plans.push((column, Kind::Number, fill));
+            extras.extend(feature.has_gaps().then_some(extra));
+        }
+        plans.append(&mut extras);
+        let cells = plans.len() as f64 * training.rows as f64;
+        memory::check(BYTES_A_CELL * cells, "growing the tree")?;
+        let list = exec.sized(SORT_NANOSECONDS * cells).each(plans, |(column, kind, fill)| {
+            Ok(Feature::new(training, column, kind, fill, linear))
+        })?;
+        Ok(Self { list, linear })
+    }
+
+    /// The condition for the low side of a cut between two rows. `gaps_low` is the side for gaps
+    /// if the node has none to learn from and no value stands in for them.
+    pub fn cut(&self, feature: usize, rows: [u32; 2], gaps_low: Option<bool>) -> Condition {
+        let feature = &self.list[feature];
+        let [low, high] = rows.map(|row| feature.filled(row as usize));
+        let (test, missing) = if low == f64::NEG_INFINITY {
+            (Test::Never, true)
+        } else if high == f64::INFINITY {
+            (Test::Always, false)
+        } else {
+            let (middle, slack) = (low / 2.0 + high / 2.0, high * MIDDLE - low * MIDDLE);
+            let seen = feature.floor((middle + slack).min(high.next_down()).max(low));
+            let threshold = if self.linear || seen >= middle - slack {
+                seen
+            } else {
+                shortest_near(middle, slack).clamp(low, high.next_down())
+            };
+            (Test::AtMost(threshold), gaps_low.unwrap_or(feature.fill <= threshold))
+        };
+        feature.condition(test, missing)
+    }
+
+    /// The condition for the first of two sets of codes. It lists the set with fewer rows, so
+    /// that levels absent from the node go with the majority.
+    pub fn subset(&self, feature: usize, sides: [Vec<u32>; 2], first_smaller: bool) -> Condition {
+        let feature = &self.list[feature];
+        let [first, second] = sides;
+        let mut codes = if first_smaller { first } else { second };
+        codes.sort_unstable();
+        let missing = codes.pop_if(|code| f64::from(*code) == feature.fill).is_some();
+        let test = match feature.kind {
+            _ if codes.is_empty() => Test::Never,
+            Kind::Gaps => Test::Always,
+            _ => Test::In(codes),
+        };
+        let listed = feature.condition(test, missing);
+        if first_smaller { listed } else { listed.negated() }
+    }
+
+    /// Rewrites a model of scaled features and target in the data's units.
+    pub fn unscaled(&self, model: &Linear, target: Scale) -> Result<Linear> {
+        let mut intercept = target.undo(model.intercept);
+        let terms = model.terms.iter().map(|term| {
+            let scale = self.list[term.column].scale;
+            let slope = term.slope * (target.spread / scale.spread);
+            intercept -= slope * scale.centre;
+            Term { slope, ..*term }
+        });
+        let terms = terms.collect();
+        Linear { intercept, terms }.finite()
+    }
+}
+
+/// A number within `slack` of `value` that prints briefly: 5.15 for 5.1499999999999995.
+fn shortest_near(value: f64, slack: f64) -> f64 {
+    // Powers of ten are exact up to here, so the quotient is the double nearest to the decimal.
+    const EXACT_POWERS: f64 = 22.0;
+    let places = 1.0 - slack.log10().floor();
+    if !(0.0..=EXACT_POWERS).contains(&places) {
+        return value;
+    }
+    let power = 10f64.powi(places as i32);
+    (value * power).round() / power
+}
