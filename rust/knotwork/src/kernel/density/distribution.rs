@@ -3,11 +3,8 @@
 use super::estimate::Engine;
 use super::model::Model;
 use crate::error::require;
-use crate::num::memory;
-use crate::{Block, Error, Exec, Frame, Predictor, Result};
+use crate::{Block, Error, Exec, Frame, Notice, Predictor, Result};
 
-/// The rough time of one value of the distribution function, in nanoseconds.
-const COST: f64 = 5_000.0;
 /// A kernel that has decayed by this much underflows.
 const UNDERFLOW: f64 = 746.0;
 /// A quantile is found when the next step is below this many bandwidths.
@@ -16,23 +13,26 @@ const RESOLUTION: f64 = 1e-12;
 const MAX_STEPS: usize = 2200;
 
 impl Model {
-    /// The probability of a value at or below each row of `x`, to about 1e-13, and as accurate in
+    /// Writes the probability of a value at or below each row of `x`, to about 1e-13, and as accurate in
     /// relative terms in the lower tail.
     ///
     /// # Errors
     /// If the density has several columns, or `x` does not suit it.
-    pub fn cdf(&self, x: &Frame<'_>, exec: &Exec) -> Result<Vec<f64>> {
+    pub fn cdf_into(&self, x: &Frame<'_>, out: &mut [f64], exec: &Exec) -> Result<Vec<Notice>> {
         let engine = self.line("cdf", exec)?;
-        let mut out = memory::matrix(x.rows(), 1, "the probabilities")?;
-        self.schema.coder(x)?.map(exec, COST, &[f64::NAN], &mut out, &|_, block, out| {
+        self.schema.coder(x)?.map(exec, self.cdf_cost(), &[f64::NAN], out, &|_, block, out| {
             out.iter_mut()
                 .zip(block.column(0))
                 .for_each(|(share, &x)| *share = self.share_below(engine, x));
-        })?;
-        Ok(out)
+        })
     }
 
-    /// The least value whose [`cdf`](Self::cdf) reaches each probability. 0 and 1 give the ends of
+    /// The rough time of one value of the distribution function, in nanoseconds.
+    pub fn cdf_cost(&self) -> f64 {
+        5_000.0 + self.cost()
+    }
+
+    /// The least value whose [distribution function](Self::cdf_into) reaches each probability. 0 and 1 give the ends of
     /// the density's support, which may be infinite.
     ///
     /// # Errors
@@ -43,7 +43,7 @@ impl Model {
             .iter()
             .try_for_each(|p| require((0.0..=1.0).contains(p), "q", "from 0 to 1", p))?;
         let mut out = probabilities.to_vec();
-        exec.sized(8.0 * COST * out.len() as f64).chunks(&mut out, 8, |_, out| {
+        exec.sized(8.0 * self.cdf_cost() * out.len() as f64).chunks(&mut out, 8, |_, out| {
             out.iter_mut().for_each(|p| *p = self.quantile(engine, *p));
         })?;
         Ok(out)

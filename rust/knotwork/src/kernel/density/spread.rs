@@ -1,33 +1,59 @@
 //! The robust measure of a column's spread that every bandwidth rule starts from.
 
+use super::points::Points;
 use crate::num::{simd, sort, stats};
 use crate::{Exec, Result};
 
-/// Tail shares, with the distance between the normal distribution's quantiles there. The first is
-/// the interquartile range; the others stand in when ties make that zero.
-const RANGES: [(f64, f64); 4] = [(0.25, 1.349), (0.1, 2.563), (0.025, 3.920), (0.005, 5.152)];
+/// The interquartile range of the standard normal distribution.
+const NORMAL_IQR: f64 = 1.349;
+/// A tie at the median that holds this share of the weight is an atom, which squeezes the quartiles.
+const ATOM_SHARE: f64 = 0.251;
+/// Rows enough to see that a column may have an atom.
+const GLANCE_ROWS: usize = 256;
 /// Longer columns are narrowed down with a sample before they are sorted.
 const SAMPLE_ROWS: usize = 1 << 14;
 /// The sample's quantiles miss the column's by this share with a chance of about 1e-5.
 const SAMPLE_MARGIN: f64 = 0.0175;
 
-/// The lesser of the standard deviation and the interquartile range / 1.349. It is 0 only for a
-/// constant column.
+/// The lesser of the standard deviation and the interquartile range / 1.349. If there is an atom,
+/// such as a heap of zeros, the spread of the other rows may stand in for the second. The result is
+/// 0 only for a constant column.
 pub(super) fn robust_sd(values: &[f64], weights: Option<&[f64]>, exec: &Exec) -> Result<f64> {
     let (rows, exec) = (values.len() as f64, &exec.sized(values.len() as f64));
-    let between = |tail: f64| {
-        quantiles(values, weights, [tail, 1.0 - tail], exec).map(|[low, high]| high - low)
-    };
-    let (sd, quartiles) =
-        exec.join(|| stats::mean_and_sd(values, weights).1, || between(RANGES[0].0));
-    let sd = sd * (rows / (rows - 1.0).max(1.0)).sqrt();
-    let mut spread = quartiles? / RANGES[0].1;
-    for (tail, normal_range) in &RANGES[1..] {
-        if spread == 0.0 && sd > 0.0 {
-            spread = between(*tail)? / normal_range;
-        }
+    let quartiles = || quantiles(values, weights, [0.25, 0.75], exec);
+    let (sd, quartiles) = exec.join(|| stats::mean_and_sd(values, weights).1, quartiles);
+    let (sd, [low, high]) = (sd * (rows / (rows - 1.0).max(1.0)).sqrt(), quartiles?);
+    let mut spread = (high - low) / NORMAL_IQR;
+    if spread < sd
+        && let Some((others, share)) = beside_atom(values, weights, exec)?
+    {
+        spread = spread.max(share.sqrt() * robust_sd(&others.values, others.weights(), exec)?);
     }
     Ok(if spread > 0.0 { sd.min(spread) } else { sd })
+}
+
+/// If there is an atom, the other rows and their share of the weight.
+fn beside_atom(
+    values: &[f64],
+    weights: Option<&[f64]>,
+    exec: &Exec,
+) -> Result<Option<(Points, f64)>> {
+    let glance = sort::sorted(&thinned(values, GLANCE_ROWS));
+    let longest = glance.chunk_by(|a, b| a == b).map(<[f64]>::len).max().unwrap_or(0);
+    if longest < (glance.len() / 16).max(2) {
+        return Ok(None);
+    }
+    let median = quantiles(values, weights, [0.5; 2], exec)?[0];
+    let rows: Vec<usize> = (0..values.len()).filter(|&row| values[row] != median).collect();
+    let others = Points::pick(&[values], weights, &rows);
+    let share = others.total_weight() / weights.map_or(values.len() as f64, simd::sum);
+    let tied = values.len() - rows.len() > 1;
+    Ok((tied && !rows.is_empty() && share <= 1.0 - ATOM_SHARE).then_some((others, share)))
+}
+
+/// About `rows` of the values, evenly spaced. An odd stride avoids most periodic patterns.
+fn thinned(values: &[f64], rows: usize) -> Vec<f64> {
+    values.iter().copied().step_by((values.len() / rows) | 1).collect()
 }
 
 /// Quantiles that are NumPy's and R's for equal weights: the mean of the step quantile function
@@ -42,9 +68,7 @@ fn quantiles(
     let mean_weight = total / values.len() as f64;
     let stretch = |share: f64| [0.0, mean_weight].map(|end| share * (total - mean_weight) + end);
     if values.len() > 4 * SAMPLE_ROWS {
-        let thin = |all: &[f64]| {
-            all.iter().copied().step_by((all.len() / SAMPLE_ROWS) | 1).collect::<Vec<_>>()
-        };
+        let thin = |all: &[f64]| thinned(all, SAMPLE_ROWS);
         let [low, high] = shares.map(|share| [share - SAMPLE_MARGIN, share + SAMPLE_MARGIN]);
         let ends = stats::quantiles(
             &thin(values),

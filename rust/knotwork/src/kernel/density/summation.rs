@@ -9,16 +9,18 @@ use super::space::{Space, slices};
 use crate::error::require;
 use crate::kernel::sum::{DEFAULT_RTOL, KernelSum, Options, Sources, check_columns};
 use crate::kernel::{Kernel, Metric};
-use crate::{Error, Exec, Result};
+use crate::num::memory;
+use crate::{Column, Data, Error, Exec, Frame, Kind, Result};
 
 /// The parameters of Σ wᵢ K(q − xᵢ), where K(0) = 1.
 ///
 /// ```
-/// use knotwork::Exec;
+/// use knotwork::{Data, Exec, Frame};
 /// use knotwork::kernel::{Kernel, density::SumParams};
 ///
 /// let params = SumParams { kernel: Kernel::Tophat, bandwidth: 1.5.into(), ..SumParams::default() };
-/// let logs = params.leave_one_out(&[&[0.0, 1.0, 2.0]], None, &[], &Exec::default())?;
+/// let points = Frame::new().with("x", &[0.0, 1.0, 2.0]);
+/// let logs = params.leave_one_out(&Data::new(&points), &Exec::default())?;
 /// assert_eq!(logs, [0.0, 2f64.ln(), 0.0]);
 /// # Ok::<(), knotwork::Error>(())
 /// ```
@@ -45,42 +47,33 @@ impl Default for SumParams {
 }
 
 impl SumParams {
-    /// The rows of [`KernelSum`] at `queries`. Points of weight 0 are dropped.
+    /// The rows of [`KernelSum`] at `queries`, whose columns are matched by name if they have any.
+    /// The targets of `data` are the value columns, and its weights are used as they are.
     ///
     /// # Errors
     /// If shapes disagree, a number is not finite, a weight is negative or all are zero, a
     /// parameter is out of range, or the work is cancelled.
-    pub fn at(
-        &self,
-        queries: &[&[f64]],
-        points: &[&[f64]],
-        weights: Option<&[f64]>,
-        values: &[&[f64]],
-        exec: &Exec,
-    ) -> Result<Vec<f64>> {
-        let (space, sum) = self.prepare(points, weights, values, exec)?;
-        if queries.len() != points.len() {
-            let (found, dims) = (queries.len(), points.len());
-            return Err(Error::Data(format!(
-                "the queries have {found} columns, and the points {dims}"
-            )));
-        }
-        check_columns("queries", queries, queries[0].len())?;
-        sum.evaluate(&slices(&space.columns(queries)), exec)
+    pub fn at(&self, queries: &Frame<'_>, data: &Data<'_>, exec: &Exec) -> Result<Vec<f64>> {
+        let ([points, weights, values], queries) =
+            (read(data)?, numbers(&matched(queries, data.x)?)?);
+        let (space, sum) = self.prepare(
+            &slices(&points),
+            weights.first().map(Vec::as_slice),
+            &slices(&values),
+            exec,
+        )?;
+        check_columns("queries", &slices(&queries), queries[0].len())?;
+        sum.evaluate(&slices(&space.columns(&slices(&queries))), exec)
     }
 
     /// The rows of [`KernelSum`] at the points themselves, each without its own term.
     ///
     /// # Errors
     /// As for [`at`](Self::at).
-    pub fn leave_one_out(
-        &self,
-        points: &[&[f64]],
-        weights: Option<&[f64]>,
-        values: &[&[f64]],
-        exec: &Exec,
-    ) -> Result<Vec<f64>> {
-        let (space, sum) = self.prepare(points, weights, values, exec)?;
+    pub fn leave_one_out(&self, data: &Data<'_>, exec: &Exec) -> Result<Vec<f64>> {
+        let [points, weights, values] = read(data)?;
+        let (points, weights) = (&slices(&points), weights.first().map(Vec::as_slice));
+        let (space, sum) = self.prepare(points, weights, &slices(&values), exec)?;
         let weighted = sum.leave_one_out(exec)?;
         let Some(weights) = weights.filter(|weights| weights.contains(&0.0)) else {
             return Ok(weighted);
@@ -147,6 +140,44 @@ impl SumParams {
             }
         }
     }
+}
+
+/// A copy of the points, the weights if there are any, and the values.
+fn read(data: &Data<'_>) -> Result<[Vec<Vec<f64>>; 3]> {
+    Ok([numbers(data.x)?, numbers(&Frame::from_columns(data.weights.clone()))?, numbers(&data.y)?])
+}
+
+fn numbers(frame: &Frame<'_>) -> Result<Vec<Vec<f64>>> {
+    frame.check()?;
+    let copy = |(at, column): (usize, &Column<'_>)| {
+        if let Kind::Category(_) = column.kind() {
+            let name = frame.name(at);
+            return Err(Error::Data(format!(
+                "column {name:?} holds categories, but a kernel sum needs numbers"
+            )));
+        }
+        let mut values = memory::matrix(column.len(), 1, "a copy of the input")?;
+        column.read(0, &mut values);
+        Ok(values)
+    };
+    frame.columns().iter().enumerate().map(copy).collect()
+}
+
+/// The columns of `queries` in the order of those of `points`.
+fn matched<'a>(queries: &Frame<'a>, points: &Frame<'_>) -> Result<Frame<'a>> {
+    queries.check()?;
+    let Some((given, wanted)) = queries.names().zip(points.names()) else {
+        let (found, dims) = (queries.columns().len(), points.columns().len());
+        let refuse =
+            || Error::Data(format!("the queries have {found} columns, and the points {dims}"));
+        return (found == dims).then(|| queries.clone()).ok_or_else(refuse);
+    };
+    wanted.iter().try_fold(Frame::new(), |frame, name| {
+        match given.iter().position(|own| own == name) {
+            Some(at) => Ok(frame.with(name, queries.columns()[at].clone())),
+            None => Err(Error::Data(format!("the queries lack the column {name:?}"))),
+        }
+    })
 }
 
 /// The rows of `columns` whose weight passes `test`.

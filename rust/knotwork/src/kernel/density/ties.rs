@@ -6,7 +6,7 @@
 //! - *Rounding*, seen as evenly spaced values. The ties stay, and the bandwidth is kept above the
 //!   step, where the kernel no longer notices it.
 //! - *Copied rows*, as in a bootstrap sample. The copies merge, and so are left out together.
-//! - *Atoms*, such as a heap of zeros. These are cut down to a few times their neighbours' size.
+//! - *Atoms*, such as a heap of zeros. These are cut down to their neighbours' size.
 
 use super::points::Points;
 use crate::num::sort;
@@ -16,11 +16,12 @@ const LEAST_STEPS: f64 = 0.6;
 /// Two gaps are alike within this ratio. For a continuous variable, one pair in five is.
 const ALIKE: f64 = 0.8;
 
-/// The size that chance could give a group of ties, judged by its neighbours.
+/// The size of a group of ties, or its larger neighbour's if chance cannot explain the difference.
 fn plausible(counts: &[usize], group: usize) -> usize {
     let beside =
         [group.wrapping_sub(1), group + 1].map(|other| counts.get(other).copied().unwrap_or(0));
-    counts[group].min(4 * (1 + beside[0].max(beside[1])))
+    let beside = beside[0].max(beside[1]).max(1);
+    if counts[group] > 4 * (1 + beside) { beside } else { counts[group] }
 }
 
 /// The least Gaussian bandwidth that hides a column's rounding; 0 if it has none. Gaps are ignored.
@@ -105,6 +106,6 @@ mod tests {
         column.extend([1.0, 3.0, 3.0, 9.0, 27.0]);
         let untied = Untied::new(&[&column], None);
         assert_eq!(untied.points.values, [0.0, 1.0, 3.0, 9.0, 27.0]);
-        assert_eq!(untied.points.weights.unwrap(), [8.0, 1.0, 2.0, 1.0, 1.0]);
+        assert_eq!(untied.points.weights.unwrap(), [1.0, 1.0, 2.0, 1.0, 1.0]);
     }
 }

@@ -17,7 +17,6 @@ use super::estimate::{Estimate, Settings};
 use super::select::Tuning;
 use crate::error::intact;
 use crate::estimator::stored;
-use crate::num::memory;
 use crate::report::{Attribute, Report};
 use crate::{Block, Error, Exec, Frame, Notice, Predictor, Result, Schema};
 
@@ -154,9 +153,8 @@ impl Classifier {
         Ok(self)
     }
 
-    /// The prior probability of each class.
-    pub fn priors(&self) -> &[f64] {
-        &self.priors
+    fn log_priors(&self) -> Scores {
+        self.priors.iter().map(|prior| prior.ln()).collect()
     }
 
     /// Calls `take(factor, row, logs)` with each factor's log densities by class, for each row.
@@ -177,66 +175,83 @@ impl Classifier {
         self.each_factor(block, |_, row, logs| {
             add_evidence(logs, &mut out[row * count..][..count])
         });
-        let log_priors: Scores = self.priors.iter().map(|prior| prior.ln()).collect();
+        let log_priors = self.log_priors();
         out.chunks_exact_mut(count).for_each(|scores| to_log_posterior(scores, &log_priors));
     }
 
-    fn map(
+    /// The prior probability of each class.
+    pub fn priors(&self) -> &[f64] {
+        &self.priors
+    }
+
+    /// Writes the log of each class's probability, row-major. Unlike the probability, it never
+    /// underflows.
+    ///
+    /// # Errors
+    /// If `x` or `out` does not suit the model, or the work is cancelled.
+    pub fn log_probabilities_into(
         &self,
         x: &Frame<'_>,
-        blank: &[f64],
+        out: &mut [f64],
         exec: &Exec,
-        score: &(dyn Fn(usize, Block<'_>, &mut [f64]) + Sync),
-    ) -> Result<(Vec<f64>, Vec<Notice>)> {
-        let mut out = memory::matrix(x.rows(), blank.len(), "the scores")?;
-        let notices = self.schema.coder(x)?.map(exec, self.cost(), blank, &mut out, score)?;
-        Ok((out, notices))
+    ) -> Result<Vec<Notice>> {
+        let score = |_, block: Block<'_>, out: &mut [f64]| self.log_posterior_block(block, out);
+        self.schema.coder(x)?.map(exec, self.cost(), &self.log_priors(), out, &score)
     }
 
-    /// The log of each class's probability, row-major. Unlike the probability, it never underflows.
+    /// Writes the log density of each row under each class, row-major, over the columns that are
+    /// present in the row and were not constant in training.
     ///
     /// # Errors
-    /// If `x` does not suit the model, or the work is cancelled.
-    pub fn log_probabilities(&self, x: &Frame<'_>, exec: &Exec) -> Result<(Vec<f64>, Vec<Notice>)> {
-        let blank: Vec<f64> = self.priors.iter().map(|prior| prior.ln()).collect();
-        self.map(x, &blank, exec, &|_, block, out| self.log_posterior_block(block, out))
-    }
-
-    /// The log density of each row under each class, row-major, over the columns that are present
-    /// in the row and were not constant in training.
-    ///
-    /// # Errors
-    /// If `x` does not suit the model, or the work is cancelled.
-    pub fn log_densities(&self, x: &Frame<'_>, exec: &Exec) -> Result<(Vec<f64>, Vec<Notice>)> {
+    /// If `x` or `out` does not suit the model, or the work is cancelled.
+    pub fn log_densities_into(
+        &self,
+        x: &Frame<'_>,
+        out: &mut [f64],
+        exec: &Exec,
+    ) -> Result<Vec<Notice>> {
         let count = self.classes.len();
-        self.map(x, &vec![0.0; count], exec, &|_, block, out| {
+        self.schema.coder(x)?.map(exec, self.cost(), &vec![0.0; count], out, &|_, block, out| {
+            out.fill(0.0);
             self.each_factor(block, |_, row, logs| {
                 out[row * count..].iter_mut().zip(logs).for_each(|(total, log)| *total += log);
             });
         })
     }
 
-    /// For naive Bayes, each column's log density relative to its likeliest class, by row, column
-    /// and class. Summed over the columns and added to the log priors, the difference between two
-    /// classes is their log odds.
+    /// For naive Bayes, writes each column's log density relative to its likeliest class, by row,
+    /// column and class. Summed over the columns and added to the log priors, the difference
+    /// between two classes is their log odds.
     ///
     /// # Errors
-    /// If the model is not naive, `x` does not suit it, or the work is cancelled.
-    pub fn contributions(&self, x: &Frame<'_>, exec: &Exec) -> Result<(Vec<f64>, Vec<Notice>)> {
+    /// If the model is not naive, `x` or `out` does not suit it, or the work is cancelled.
+    pub fn contributions_into(
+        &self,
+        x: &Frame<'_>,
+        out: &mut [f64],
+        exec: &Exec,
+    ) -> Result<Vec<Notice>> {
         if !self.naive {
             return Err(Error::Unsupported(
                 "a joint density has no contribution for each column".into(),
             ));
         }
         let (width, count) = (self.schema.width(), self.classes.len());
-        self.map(x, &vec![0.0; width * count], exec, &|_, block, out| {
-            self.each_factor(block, |factor, row, logs| {
-                add_evidence(
-                    logs,
-                    &mut out[(row * width + factor.features()[0]) * count..][..count],
-                );
-            });
-        })
+        self.schema.coder(x)?.map(
+            exec,
+            self.cost(),
+            &vec![0.0; width * count],
+            out,
+            &|_, block, out| {
+                out.fill(0.0);
+                self.each_factor(block, |factor, row, logs| {
+                    add_evidence(
+                        logs,
+                        &mut out[(row * width + factor.features()[0]) * count..][..count],
+                    );
+                });
+            },
+        )
     }
 }
 

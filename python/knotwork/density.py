@@ -1,3 +1,0 @@
-"""Kernel sums and density estimation."""
-
-__all__: list[str] = []
