@@ -157,7 +157,7 @@ impl Schema {
         }
     }
 
-    fn wrong_width(&self, found: usize) -> Error {
+    pub(crate) fn wrong_width(&self, found: usize) -> Error {
         Error::Data(format!(
             "X has {found} features, but model is expecting {} features as input",
             self.width()

@@ -1,3 +1,0 @@
-"""The lasso family of regressions."""
-
-__all__: list[str] = []
