@@ -19,6 +19,8 @@ pub(crate) use relax::clip;
 use crate::num::{memory, simd};
 use crate::{Exec, Result};
 
+/// What is left of a value that the l1 term has cancelled to within this share is rounding.
+const ZERO: f64 = 16.0 * f64::EPSILON;
 /// Newton's method for the dual norm ends on its last linear piece; a step this small is rounding.
 const NORM_PRECISION: f64 = 1e-14;
 /// It takes under ten steps in practice.
@@ -34,6 +36,16 @@ const MOST_NORM_STEPS: usize = 200;
 #[inline]
 pub fn soft_threshold(value: f64, threshold: f64) -> f64 {
     value - clip(value, threshold)
+}
+
+/// Adds an equal l1 term to a fused fit. A segment's mean that rounds to just above the threshold is zero too.
+pub(crate) fn shrink(values: &mut [f64], sparsity: f64) {
+    if sparsity > 0.0 {
+        let limit = sparsity * (1.0 + ZERO);
+        for value in values {
+            *value = if value.abs() > limit { soft_threshold(*value, sparsity) } else { 0.0 };
+        }
+    }
 }
 
 /// The exact prox of the sparse fused penalty on one [`Graph`], with its working memory.
@@ -64,9 +76,7 @@ impl<'g> FusedProx<'g> {
     /// Writes the minimiser of ½‖v − b‖² + `sparsity`·‖b‖₁ + `fusion`·TV(b). Its ties and zeros are exact.
     pub fn apply(&mut self, v: &[f64], sparsity: f64, fusion: f64, out: &mut [f64]) {
         self.fuse(v, None, fusion, out);
-        if sparsity > 0.0 {
-            out.iter_mut().for_each(|value| *value = soft_threshold(*value, sparsity));
-        }
+        shrink(out, sparsity);
     }
 
     /// Writes the minimiser of ½ Σ wᵢ(vᵢ − bᵢ)² + Σ l1ᵢ|bᵢ| + `fusion`·TV(b), for positive weights.
@@ -234,6 +244,7 @@ pub(crate) fn by_sign<E>(
     fuse: &mut Fuse<'_, E>,
 ) -> std::result::Result<(), E> {
     let (mut shifted, mut fit) = (memory::zeros::<f64>(y.len()), memory::zeros::<f64>(y.len()));
+    let rounding = ZERO * largest_size(y).min((0..y.len()).map(shift).fold(0.0, f64::max));
     out.fill(0.0);
     for side in [1.0, -1.0] {
         for (node, shifted) in shifted.iter_mut().enumerate() {
@@ -241,7 +252,7 @@ pub(crate) fn by_sign<E>(
         }
         fuse(&shifted, &mut fit)?;
         for (out, &fit) in out.iter_mut().zip(&fit) {
-            *out += if side * fit > 0.0 { fit } else { 0.0 };
+            *out += if side * fit > rounding { fit } else { 0.0 };
         }
     }
     Ok(())

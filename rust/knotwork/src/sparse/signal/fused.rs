@@ -6,7 +6,7 @@ use super::segments::{Part, Segments, Tally};
 use super::{choose, runs};
 use crate::error::require;
 use crate::num::memory;
-use crate::sparse::prox::{Chain, FusedProx, Graph, by_sign, soft_threshold};
+use crate::sparse::prox::{Chain, FusedProx, Graph, by_sign, shrink};
 use crate::{Exec, Result};
 
 /// Up to this many pixels, an image is solved exactly by default.
@@ -248,9 +248,7 @@ fn with_sparsity(
 ) -> Result<f64> {
     let Some(weights) = weights.filter(|_| sparsity > 0.0) else {
         let gap = fuse(y, out)?;
-        if sparsity > 0.0 {
-            out.iter_mut().for_each(|value| *value = soft_threshold(*value, sparsity));
-        }
+        shrink(out, sparsity);
         return Ok(gap);
     };
     let mut gap = 0.0;

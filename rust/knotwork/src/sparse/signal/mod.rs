@@ -11,9 +11,14 @@ mod observed;
 mod path;
 mod runs;
 mod segments;
+mod trend;
 
 pub use fused::{FusedSignal, Fusion, SignalParams, fused_signal};
 pub use path::{FusedPath, fused_signal_path};
 pub use segments::Segments;
+pub use trend::{Trend, TrendFilter};
 
-pub(crate) const READERS: &[crate::estimator::Reader] = &[];
+pub(crate) const READERS: &[crate::estimator::Reader] = &[Trend::READER];
+
+#[cfg(test)]
+mod tests;

@@ -11,7 +11,7 @@ use super::fused::{check_fusion, check_sparsity};
 use super::gaps::Bridged;
 use super::observed::Observed;
 use crate::num::memory;
-use crate::sparse::prox::{Graph, soft_threshold};
+use crate::sparse::prox::{Graph, shrink};
 use crate::{Error, Exec, Result};
 
 /// Means or penalties this close, beside their size, differ by rounding.
@@ -112,11 +112,11 @@ impl FusedPath {
                 block.joined(&self.point(last))
             };
             if self.merges.get(last).is_none_or(|&merge| merge > fusion) {
-                fit[block.first..=last]
-                    .fill(soft_threshold(block.mean + fusion * self.drift(&block), sparsity));
+                fit[block.first..=last].fill(block.mean + fusion * self.drift(&block));
                 block.first = last + 1;
             }
         }
+        shrink(&mut fit, sparsity);
         out.copy_from_slice(&self.filled);
         self.kept.spread(&fit, self.edge_weights.as_deref(), out);
     }

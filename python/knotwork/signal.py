@@ -1,3 +1,0 @@
-"""Fused signals and trend filtering."""
-
-__all__: list[str] = []

@@ -1,0 +1,92 @@
+//! Cross-validation of a trend filter, with folds that respect the order of the points.
+
+use super::series::{Limits, Rows, Series};
+use crate::num::folds::Fold;
+use crate::num::{simd, stats};
+use crate::sparse::path::CrossValidation;
+use crate::{Exec, Result};
+
+/// A fold's fit need only rank the penalties.
+const FOLD_TOL: f64 = 1e-6;
+/// Once one point in this many is a knot, fits are slow, and an error that is rising will not fall again.
+const CROWDED: usize = 8;
+
+/// Folds that test every `count`-th run of `block` neighbouring positions. Both ends always train,
+/// so no test is an extrapolation, and rows at one position stay together.
+pub(super) fn ordered_folds(rows: &Rows, series: &Series, count: usize, block: usize) -> Vec<Fold> {
+    let inner = series.len().saturating_sub(2);
+    let block = block.min(inner / count).max(1);
+    let mut folds = vec![Fold { train: Vec::new(), test: Vec::new() }; count.min(inner)];
+    let mut point = 0;
+    for row in rows.order.iter().map(|&row| row as usize) {
+        point += usize::from(point + 1 < series.len() && rows.x[row] >= series.x[point + 1]);
+        let tested = (1..=inner).contains(&point).then(|| (point - 1) / block % count);
+        for (at, fold) in folds.iter_mut().enumerate() {
+            if tested == Some(at) { fold.test.push(row) } else { fold.train.push(row) }
+        }
+    }
+    folds
+}
+
+/// The share of the largest fusion at which nearly every point is a knot. Each of the k + 1 running
+/// sums in the dual spans the series at the one end, and a single spacing at the other.
+pub(super) fn smallest_share(series: &Series, degree: usize) -> f64 {
+    let x = &series.x[..series.len()];
+    let spacings: Vec<f64> = x.windows(2).map(|pair| pair[1] - pair[0]).collect();
+    let [typical] = stats::quantiles(&spacings, None, [0.5]);
+    0.01 * (typical / (x[x.len() - 1] - x[0])).powi(degree as i32) / x.len() as f64
+}
+
+/// The held-out error at each of the falling `fusions`, up to where more would be pointless.
+pub(super) fn cross_validate(
+    rows: &Rows,
+    folds: &[Fold],
+    degree: usize,
+    fusions: &[f64],
+    limits: Limits,
+    exec: &Exec,
+) -> Result<CrossValidation> {
+    let series = exec.each(folds, |fold| {
+        let mut trains = vec![false; rows.x.len()];
+        fold.train.iter().for_each(|&row| trains[row] = true);
+        Ok(rows.series(&|row| trains[row]))
+    })?;
+    let mut paths: Vec<_> = series.iter().map(|series| series.path(degree)).collect();
+    let (limits, total) =
+        (Limits { tol: limits.tol.max(FOLD_TOL), ..limits }, simd::sum(&rows.weights));
+    let mut curve = CrossValidation { penalties: vec![Vec::new()], errors: vec![Vec::new()] };
+    let mut best = (f64::INFINITY, 0.0);
+    exec.plan(fusions.len());
+    for (step, &fusion) in fusions.iter().enumerate() {
+        let scores = exec.sized(100.0 * rows.x.len() as f64).each(
+            paths.iter_mut().zip(&series).zip(folds),
+            |((path, series), fold)| {
+                // The loss is a sum, so the penalty shrinks with the weight that is left to fit.
+                let fit = path.fit(fusion * simd::sum(&series.weights) / total, limits, exec)?;
+                let (squares, weight) =
+                    fold.test.iter().fold((0.0, 0.0), |(squares, weight), &row| {
+                        (
+                            squares
+                                + rows.weights[row]
+                                    * (rows.y[row] - fit.curve.at(rows.x[row])).powi(2),
+                            weight + rows.weights[row],
+                        )
+                    });
+                Ok((squares / weight, fit.curve.knots().len() * CROWDED >= series.len()))
+            },
+        )?;
+        exec.advance(1);
+        curve.penalties[0].push(fusion);
+        curve.errors[0].push(scores.iter().map(|&(error, _)| error).collect());
+        let (mean, error) = curve.mean_and_error(0, step);
+        if mean < best.0 {
+            best = (mean, error);
+        }
+        let rising =
+            step > 0 && mean > curve.mean_and_error(0, step - 1).0 && mean > best.0 + 2.0 * best.1;
+        if rising && scores.iter().all(|&(_, crowded)| crowded) {
+            break;
+        }
+    }
+    Ok(curve)
+}
