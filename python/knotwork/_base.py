@@ -217,10 +217,18 @@ class Classifier(ClassifierMixin, Estimator):
         self, X: TableLike, y: Any, sample_weight: VectorLike, **settings: Any
     ) -> Self:
         """Like `_fit`. The crate knows each class by its `label`, in the order of ``classes_``."""
+        classes, data = self._class_data(X, y, sample_weight)
+        return self._fit(data, **settings)._keep_classes(classes)
+
+    def _class_data(
+        self, X: TableLike, y: Any, sample_weight: VectorLike
+    ) -> tuple[NDArray[Any], Data]:
         frame, _, weights = self._data(X, None, sample_weight)
         classes, target = encode_classes(y)
-        self._fit((frame, target, weights), **settings)
-        # A class whose rows all have weight 0 is not in the model.
+        return classes, (frame, target, weights)
+
+    def _keep_classes(self, classes: NDArray[Any]) -> Self:
+        """Set ``classes_``. A class whose rows all have weight 0 is not in the model."""
         fitted = set(self._model.classes or ())
         self.classes_ = classes[[label(value) in fitted for value in classes]]
         return self

@@ -4,10 +4,10 @@ import copy
 import json
 import pickle
 
+import knotwork
 import pytest
 from numpy.testing import assert_array_equal
 
-import knotwork
 from tests.contracts.subjects import every, mixed_table
 from tests.subject import scores
 

@@ -17,7 +17,7 @@ def assert_one_warning(model, X, spoiled, pattern):
     assert len(caught) == 1
     assert caught[0].filename.endswith("subject.py")
     assert np.isfinite(actual).all()
-    untouched = (X == spoiled).all(axis=1)
+    untouched = (spoiled == X).all(axis=1)
     assert_array_equal(actual[untouched], scores(model, X)[untouched])
 
 

@@ -1,0 +1,81 @@
+"""Held-out error of Earth and EarthClassifier beside R's earth, on real tables."""
+
+import sys
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from knotwork import Earth, EarthClassifier
+from numpy.typing import NDArray
+
+from benches.harness import run_r
+from benches.tables import DESIGN, FOLDS, Source, held_out, read, rmse
+
+# Chosen after the defaults were settled.
+CONFIRMATION: list[Source] = []
+
+CLASSES: list[Source] = [
+    ("MASS", "Pima.te", "type", ()),
+    ("ISLR", "Default", "default", ()),
+    ("ISLR", "OJ", "Purchase", ()),
+    ("modeldata", "credit_data", "Status", ()),
+    ("modeldata", "mlc_churn", "churn", ()),
+    ("modeldata", "attrition", "Attrition", ()),
+]
+
+EARTH = """
+y <- c(y)
+fold <- (seq_along(y) - 1) %% folds
+predicted <- numeric(length(y))
+for (k in unique(fold)) {
+  family <- if (binomial) list(family = "binomial")
+  fit <- suppressWarnings(earth::earth(X[fold != k, , drop = FALSE], y[fold != k], degree = degree, glm = family))
+  predicted[fold == k] <- predict(fit, X[fold == k, , drop = FALSE], type = "response")
+}
+answer(predicted = predicted)
+"""
+
+
+def earth(X: pd.DataFrame, y: pd.Series, degree: int, binomial: bool) -> NDArray[np.float64]:
+    """R earth's held-out predictions, with its defaults."""
+    inputs = {"X": X, "y": y.to_numpy(), "degree": degree, "folds": FOLDS, "binomial": binomial}
+    return np.array(run_r(EARTH, **inputs)["predicted"])
+
+
+def log_loss(probability: NDArray[np.float64], y: pd.Series) -> float:
+    """The mean negative log-likelihood."""
+    return float(-np.log(np.clip(np.where(y, probability, 1 - probability), 1e-15, 1)).mean())
+
+
+def errors(source: Source, degree: int) -> tuple[float, float]:
+    """Our held-out error and earth's: log loss for a target of text, otherwise RMSE."""
+    X, y = read(source)
+    if y.dtype.kind in "fiu":
+        ours = held_out(lambda X, y, new: Earth(max_degree=degree).fit(X, y).predict(new), X, y)
+        return rmse(ours, y), rmse(earth(X, y, degree, False), y)
+    y, model = y == y.max(), EarthClassifier(max_degree=degree)
+    ours = held_out(lambda X, y, new: model.fit(X, y).predict_proba(new)[:, 1], X, y)
+    return log_loss(ours, y), log_loss(earth(X, y, degree, True), y)
+
+
+def compare(sources: Sequence[Source]) -> None:
+    """Print a Markdown table of errors and ratios at degrees 1 and 2."""
+    print("| Table | Degree 1 | earth | Ratio | Degree 2 | earth | Ratio |\n" + "|---" * 7 + "|")
+    ratios = []
+    for source in sources:
+        pairs = [errors(source, degree) for degree in (1, 2)]
+        ratios.append([ours / theirs for ours, theirs in pairs])
+        cells = [f"{ours:.5g} | {theirs:.5g} | {ours / theirs:.3f}" for ours, theirs in pairs]
+        print(f"| {source[0]}/{source[1]} | {' | '.join(cells)} |", flush=True)
+    first, second = np.exp(np.log(ratios).mean(axis=0))
+    print(f"| Geometric mean | | | {first:.3f} | | | {second:.3f} |\n")
+
+
+if __name__ == "__main__":
+    for name, tables in {
+        "design": DESIGN,
+        "confirmation": CONFIRMATION,
+        "classes": CLASSES,
+    }.items():
+        if name in (sys.argv[1:] or [name]):
+            compare(tables)

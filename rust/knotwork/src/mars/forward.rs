@@ -1,0 +1,122 @@
+//! The forward pass: adds the best candidate until a stop rule holds.
+
+use super::basis::Basis;
+use super::knots::LEAST_NOVELTY;
+use super::pair::Rules;
+use super::params::Params;
+use super::search::Search;
+use super::term::Term;
+use super::trace::{EXACT, Gcv, Stage, Stop};
+use super::variable::{Variable, tune};
+use crate::{Exec, Result, Training};
+
+/// As in R's earth, the first steps take only hinges that are clearly new, which keeps early knots
+/// away from each other and from the edges.
+const EARLY_STEPS: usize = 7;
+
+pub(super) struct Forward {
+    pub terms: Vec<Term>,
+    /// The degrees of freedom that each term is charged beyond the usual.
+    pub charges: Vec<f64>,
+    pub stages: Vec<Stage>,
+    pub stop: Stop,
+}
+
+/// Grows `basis`, which starts as the intercept alone.
+pub(super) fn grow(
+    params: &Params,
+    training: &Training,
+    variables: &[Variable],
+    basis: &mut Basis<'_>,
+    gcv: Gcv,
+    exec: &Exec,
+) -> Result<Forward> {
+    let total = basis.rss;
+    let first = Stage { terms: 1, unexplained: f64::from(total > 0.0), parameters: 1.0 };
+    let mut pass = Forward {
+        terms: vec![Term::default()],
+        charges: vec![0.0],
+        stages: vec![first],
+        stop: Stop::NoGain,
+    };
+    let mut search = Search::new(params, training, variables)?;
+    search.offer(Term::default(), basis)?;
+    exec.plan(params.terms() - 1);
+    pass.stop = loop {
+        if let Some(stop) = pass.finished(params, gcv) {
+            break stop;
+        }
+        let mut rules = Rules {
+            room: params.terms() - pass.terms.len(),
+            novelty: if pass.stages.len() <= EARLY_STEPS {
+                tune("NOV", 0.01)
+            } else {
+                tune("NOV2", LEAST_NOVELTY)
+            },
+            variance: basis.rss / (training.rows - pass.terms.len()).max(1) as f64,
+            allow_linear: params.allow_linear,
+        };
+        let enough = params.thresh.max(EXACT) * total;
+        let mut found = search.best(basis, &rules, exec)?;
+        if rules.novelty > LEAST_NOVELTY
+            && found.as_ref().is_none_or(|found| found.candidate.gain < enough)
+        {
+            // Caution may delay a knot, but must not end the pass.
+            rules.novelty = LEAST_NOVELTY;
+            found = search.best(basis, &rules, exec)?;
+        }
+        let Some(found) = found.filter(|found| found.candidate.gain > EXACT * total) else {
+            break Stop::NoGain;
+        };
+        if found.candidate.gain < enough {
+            break Stop::SmallGain;
+        }
+        let before = pass.terms.len();
+        let times = |shape: &super::Shape| found.parent.times(found.feature, shape.clone());
+        let terms: Vec<Term> = found.candidate.shapes.iter().map(times).collect();
+        for terms in terms.rchunks(2).rev() {
+            let kept = basis.add(terms, exec)?;
+            pass.terms.extend(
+                terms.iter().zip(kept).filter(|(_, kept)| *kept).map(|(term, _)| term.clone()),
+            );
+        }
+        if pass.terms.len() == before {
+            search.close(&found);
+            continue;
+        }
+        pass.charges.resize(pass.terms.len(), found.candidate.charge);
+        for parent in pass.terms[before..]
+            .iter()
+            .cloned()
+            .chain(found.candidate.complement.as_ref().map(times))
+        {
+            search.offer(parent, basis)?;
+        }
+        let parameters = gcv.parameters(pass.terms.len(), pass.charges.iter().sum());
+        pass.stages.push(Stage {
+            terms: pass.terms.len(),
+            unexplained: basis.rss / total,
+            parameters,
+        });
+        exec.advance(pass.terms.len() - before);
+    };
+    exec.advance(params.terms() - pass.terms.len());
+    Ok(pass)
+}
+
+impl Forward {
+    fn finished(&self, params: &Params, gcv: Gcv) -> Option<Stop> {
+        let last = self.stages.last()?;
+        let scores = self.stages.iter().map(|stage| gcv.score(stage)).enumerate();
+        let (best, _) = scores.min_by(|a, b| a.1.total_cmp(&b.1))?;
+        let stalled = self.stages.len() - 1 - best >= tune("PAT", 5.0) as usize
+            || gcv.score(last).is_infinite();
+        if last.unexplained <= params.thresh.max(EXACT) {
+            Some(Stop::Explained)
+        } else if last.terms >= params.terms() {
+            Some(Stop::MaxTerms)
+        } else {
+            (stalled && params.thresh > 0.0).then_some(Stop::Overfitting)
+        }
+    }
+}

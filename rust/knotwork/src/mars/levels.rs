@@ -1,0 +1,144 @@
+//! Scores sets of levels of a categorical variable under one parent.
+//!
+//! The candidates are each level alone, and each cut of the levels ordered by mean residual. The best
+//! of many sets looks good by luck, so a set of `k` among `L` levels is charged
+//! `ln(choose(L, k) / L)` further degrees of freedom: nothing for a single level, and enough that a
+//! column of identifiers is never split.
+
+use super::grid::{Grid, Spans};
+use super::knots::SPANNED;
+use super::pair::{Candidate, Lanes, Rules, first_best};
+use super::sweep::Cover;
+use super::term::Shape;
+use super::variable::{Role, Variable};
+
+/// Mean residuals closer than this, in standard deviations of the response, keep the levels' order.
+const SAME_MEAN: f64 = 1e-9;
+
+/// Each vector has an entry for every level that occurs under the parent.
+pub(super) struct LevelSums {
+    rows: Vec<usize>,
+    size: Vec<f64>,
+    /// The products with each basis column.
+    with_basis: Vec<Vec<f64>>,
+    /// The products with each response's residuals.
+    with_response: Vec<Vec<f64>>,
+    support: usize,
+}
+
+impl LevelSums {
+    pub fn new(cover: Cover<'_>, grid: &Grid, spans: Spans, responses: usize) -> Self {
+        let starts = std::iter::once(&0).chain(&grid.ends);
+        let levels = starts
+            .zip(&grid.ends)
+            .map(|(&start, &end)| &cover.values[start as usize..end as usize]);
+        let (rows, size) =
+            levels.map(|values| (values.len(), values.iter().map(|v| v * v).sum::<f64>())).unzip();
+        let with_response = vec![vec![0.0; grid.len()]; responses];
+        Self { rows, size, with_basis: Vec::new(), with_response, support: spans.support }
+    }
+
+    /// `swept` holds the running products with `W` columns at the end of each level.
+    pub fn absorb<const W: usize>(&mut self, swept: &[[f64; W]], lanes: &Lanes<W>) {
+        for lane in 0..W {
+            let before = std::iter::once(0.0).chain(swept.iter().map(|sums| sums[lane]));
+            let products: Vec<f64> =
+                swept.iter().zip(before).map(|(sums, before)| sums[lane] - before).collect();
+            for (sums, loadings) in self.with_response.iter_mut().zip(&lanes.loadings) {
+                sums.iter_mut()
+                    .zip(&products)
+                    .for_each(|(sum, product)| *sum -= loadings[lane] * product);
+            }
+            if lanes.fresh[lane] > 0.0 {
+                self.with_basis.push(products);
+            }
+        }
+    }
+
+    /// The gain of each level in `order`: alone, or if `running` with all those before it.
+    fn gains(&self, order: &[usize], running: bool) -> Vec<f64> {
+        let keep = f64::from(running);
+        let squares = |columns: &[Vec<f64>]| {
+            let mut squares = vec![0.0; order.len()];
+            for column in columns {
+                order.iter().zip(&mut squares).fold(0.0, |before, (&level, square)| {
+                    let sum = keep * before + column[level];
+                    *square += sum * sum;
+                    sum
+                });
+            }
+            squares
+        };
+        let all_rows: usize = self.rows.iter().sum();
+        let (mut size, mut rows) = (0.0, 0);
+        let sums = squares(&self.with_response).into_iter().zip(squares(&self.with_basis));
+        let gain = |(&level, (explained, spanned)): (&usize, (f64, f64))| {
+            (size, rows) =
+                (keep * size + self.size[level], usize::from(running) * rows + self.rows[level]);
+            let allowed =
+                rows.min(all_rows - rows) >= self.support && size - spanned > SPANNED * size;
+            if allowed { explained / (size - spanned) } else { 0.0 }
+        };
+        order.iter().zip(sums).map(gain).collect()
+    }
+
+    pub fn best(&self, variable: &Variable, grid: &Grid, rules: &Rules) -> Option<Candidate> {
+        let count = grid.len();
+        // The sweep meets the levels from the last to the first.
+        let natural: Vec<usize> = (0..count).rev().collect();
+        let mut orders = vec![natural.clone()];
+        for sums in self.with_response.iter().filter(|_| count > 3) {
+            let mut order = natural.clone();
+            order.sort_by_cached_key(|&level| {
+                (sums[level] / self.size[level].max(f64::MIN_POSITIVE) / SAME_MEAN).round() as i64
+            });
+            orders.push(order);
+        }
+        let mut charges = vec![0.0; count];
+        for taken in 2..count {
+            charges[taken - 1] =
+                charges[taken - 2] + ((count + 1 - taken) as f64 / taken as f64).ln();
+        }
+        let tuned = super::variable::tune("CH", 1.0);
+        let charge =
+            |at: usize| if at < count { 0.0 } else { tuned * charges[at % count].max(0.0) };
+        let gains: Vec<f64> =
+            orders.iter().enumerate().flat_map(|(at, order)| self.gains(order, at > 0)).collect();
+        let scores: Vec<f64> =
+            gains.iter().enumerate().map(|(at, &gain)| rules.score(gain, charge(at))).collect();
+        let best = first_best(&scores)?;
+
+        let (order, last) = (&orders[best / count], best % count);
+        let mut chosen = vec![false; count];
+        order[if best < count { last } else { 0 }..=last]
+            .iter()
+            .for_each(|&level| chosen[level] = true);
+        // The term is the side with fewer rows, so that the common levels are the baseline.
+        let rows = |side: bool| {
+            self.rows
+                .iter()
+                .zip(&chosen)
+                .filter(|(_, c)| **c == side)
+                .map(|(rows, _)| rows)
+                .sum::<usize>()
+        };
+        let side = (rows(true), chosen[count - 1]) < (rows(false), !chosen[count - 1]);
+        let Role::Levels(gap) = variable.role else { return None };
+        let mut inside = vec![false; gap + 1];
+        grid.knots
+            .iter()
+            .zip(&chosen)
+            .for_each(|(&code, &chosen)| inside[code as usize] = chosen == side);
+        let has_gaps = variable.keys[0] == gap as f64;
+        let shape = |wanted: bool| Shape::Levels {
+            codes: (0..gap as u32).filter(|&code| inside[code as usize] == wanted).collect(),
+            missing: has_gaps && inside[gap] == wanted,
+        };
+        Some(Candidate {
+            gain: gains[best],
+            charge: charge(best),
+            shapes: vec![shape(true)],
+            complement: Some(shape(false)),
+        })
+    }
+}

@@ -1,0 +1,58 @@
+//! From the sum of the terms to a prediction, and how far a prediction is from the response.
+
+use serde::{Deserialize, Serialize};
+
+/// What is applied to the sum of the terms.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Link {
+    /// Nothing: least squares.
+    Identity,
+    /// `exp`, fitted to counts.
+    Poisson,
+    /// `exp`, fitted to positive amounts.
+    Gamma,
+    /// One sum is the log-odds of the second of two classes.
+    Logistic,
+    /// Each class has a sum, and its probability is in proportion to the `exp` of that.
+    Softmax,
+}
+
+impl Link {
+    /// The number of sums behind `outputs` results.
+    pub(super) fn sums(self, outputs: usize) -> usize {
+        if self == Self::Logistic { 1 } else { outputs }
+    }
+
+    /// Turns one row's sums, which lie at the start of `row`, into its results.
+    #[inline]
+    pub(super) fn apply(self, row: &mut [f64]) {
+        match self {
+            Self::Identity => {}
+            Self::Poisson | Self::Gamma => row[0] = row[0].exp(),
+            Self::Logistic => {
+                let (sum, odds) = (row[0], (-row[0].abs()).exp());
+                let (likely, unlikely) = (1.0 / (1.0 + odds), odds / (1.0 + odds));
+                (row[0], row[1]) = if sum > 0.0 { (unlikely, likely) } else { (likely, unlikely) };
+            }
+            Self::Softmax => {
+                let most = row.iter().fold(f64::NEG_INFINITY, |most, &sum| most.max(sum));
+                row.iter_mut().for_each(|sum| *sum = (*sum - most).exp());
+                let total: f64 = row.iter().sum();
+                row.iter_mut().for_each(|share| *share /= total);
+            }
+        }
+    }
+
+    /// The deviance of one row with response or class `y`, from its results.
+    pub(super) fn deviance(self, y: f64, results: &[f64]) -> f64 {
+        let mean = results[0];
+        match self {
+            Self::Identity => (y - mean).powi(2),
+            Self::Poisson if y > 0.0 => 2.0 * (y * (y / mean).ln() - (y - mean)),
+            Self::Poisson => 2.0 * mean,
+            Self::Gamma => 2.0 * (y / mean - 1.0 - (y / mean).ln()),
+            Self::Logistic | Self::Softmax => -2.0 * results[y as usize].ln(),
+        }
+    }
+}

@@ -1,0 +1,244 @@
+//! The hot loops of the forward pass.
+//!
+//! For a candidate `c = b * max(x - t, 0)` and any column `q`, the product `c·q` is
+//! `Σ b q x - t Σ b q` over the rows with `x > t`. One descending pass over the parent's rows
+//! therefore gives the product at every knot (Friedman 1991, section 3.9).
+
+use pulp::Simd;
+
+use super::basis::{PANEL, Panel};
+use super::grid::Grid;
+use super::variable::{Scale, Variable};
+use crate::num::simd::{kernel, vectorize};
+
+/// Positions whose records fit in the second level of cache together.
+pub(super) const CHUNK: usize = 4096;
+
+/// A position's values in `W` columns, and those times its `x`.
+pub(super) type Record<const W: usize> = [[f64; W]; 2];
+
+/// The rows where a parent is not 0, in the order of one variable.
+#[derive(Clone, Copy)]
+pub(super) struct Cover<'a> {
+    pub positions: &'a [u32],
+    pub values: &'a [f64],
+}
+
+/// Lists the rows where `parent` is not 0, and returns their number. The lists need one spare place.
+pub(super) fn cover(
+    parent: &[f64],
+    variable: &Variable,
+    positions: &mut [u32],
+    values: &mut [f64],
+) -> usize {
+    let mut count = 0;
+    for (&row, position) in variable.rows.iter().zip(0..) {
+        // Writing every row and counting only some avoids a branch that nothing can predict.
+        let value = parent[row as usize];
+        (positions[count], values[count]) = (position, value);
+        count += usize::from(value != 0.0);
+    }
+    count
+}
+
+/// A pass over a parent's rows that can pause between chunks.
+pub(super) struct Sweep<const W: usize> {
+    row: usize,
+    knot: usize,
+    pub sums: Record<W>,
+}
+
+impl<const W: usize> Sweep<W> {
+    pub const START: Self = Self { row: 0, knot: 0, sums: [[0.0; W]; 2] };
+
+    /// Goes on to the end of `cover`, writing each knot's products to `out`.
+    #[inline(always)]
+    fn advance(
+        &mut self,
+        cover: Cover<'_>,
+        grid: &Grid,
+        scale: Scale,
+        record: impl Fn(u32) -> Record<W>,
+        out: &mut [[f64; W]],
+    ) {
+        let (mut row, mut sums) = (self.row, self.sums);
+        let limit = cover.positions.len();
+        let values = &cover.values[..limit];
+        let mut knots =
+            grid.ends[self.knot..].iter().zip(&grid.knots[self.knot..]).zip(&mut out[self.knot..]);
+        loop {
+            let next = knots.next().filter(|((end, _), _)| **end as usize <= limit);
+            let end = next.as_ref().map_or(limit, |((end, _), _)| **end as usize);
+            // Each interval has its own sums, so that neighbouring intervals overlap in the processor.
+            let mut part = [[0.0; W]; 2];
+            while row < end {
+                let (record, value) = (record(cover.positions[row]), values[row]);
+                for (sum, entry) in part.as_flattened_mut().iter_mut().zip(record.as_flattened()) {
+                    *sum += value * entry;
+                }
+                row += 1;
+            }
+            for (sum, part) in sums.as_flattened_mut().iter_mut().zip(part.as_flattened()) {
+                *sum += part;
+            }
+            let Some(((_, &knot), out)) = next else { break };
+            *out = products(&sums, scale.knot(knot));
+            self.knot += 1;
+        }
+        (self.row, self.sums) = (row, sums);
+    }
+}
+
+/// The products of the hinge at `knot`, from the sums over the rows above it.
+#[inline(always)]
+pub(super) fn products<const W: usize>(sums: &Record<W>, knot: f64) -> [f64; W] {
+    std::array::from_fn(|lane| sums[1][lane] - knot * sums[0][lane])
+}
+
+/// Sorts one chunk of the two newest columns, for all the parents to share.
+pub(super) fn gather(
+    newest: &[[f64; 2]],
+    variable: &Variable,
+    start: usize,
+    records: &mut [Record<2>; CHUNK],
+) {
+    let scale = variable.scale;
+    let sorted = variable.rows[start..].iter().zip(&variable.keys[start..]);
+    vectorize(
+        #[inline(always)]
+        || {
+            for (record, (&row, &key)) in records.iter_mut().zip(sorted) {
+                let (both, x) = (newest[row as usize], scale.value(key));
+                *record = [both, [both[0] * x, both[1] * x]];
+            }
+        },
+    );
+}
+
+impl Sweep<2> {
+    /// Sweeps the chunk of `records` that starts at the position `start`.
+    pub fn chunk(
+        &mut self,
+        cover: Cover<'_>,
+        grid: &Grid,
+        scale: Scale,
+        start: usize,
+        records: &[Record<2>; CHUNK],
+        out: &mut [[f64; 2]],
+    ) {
+        let ahead = &cover.positions[self.row..cover.positions.len().min(self.row + CHUNK)];
+        let limit =
+            self.row + ahead.partition_point(|&position| (position as usize) < start + CHUNK);
+        let cover = Cover { positions: &cover.positions[..limit], ..cover };
+        vectorize(
+            #[inline(always)]
+            || {
+                self.advance(
+                    cover,
+                    grid,
+                    scale,
+                    #[inline(always)]
+                    |position| records[position as usize % CHUNK],
+                    out,
+                )
+            },
+        );
+    }
+}
+
+impl Sweep<PANEL> {
+    /// Sweeps all of a parent's rows for the eight columns of `panel`.
+    pub fn panel(
+        cover: Cover<'_>,
+        grid: &Grid,
+        variable: &Variable,
+        panel: &Panel,
+        out: &mut [[f64; PANEL]],
+    ) -> Self {
+        let (lines, scale) = (panel.lines(), variable.scale);
+        let (rows, keys) = (&variable.rows[..], &variable.keys[..variable.rows.len()]);
+        let mut sweep = Self::START;
+        vectorize(
+            #[inline(always)]
+            || {
+                sweep.advance(
+                    cover,
+                    grid,
+                    scale,
+                    #[inline(always)]
+                    |position| {
+                        let (line, x) = (
+                            lines[rows[position as usize] as usize],
+                            scale.value(keys[position as usize]),
+                        );
+                        [line, std::array::from_fn(|lane| line[lane] * x)]
+                    },
+                    out,
+                );
+            },
+        );
+        sweep
+    }
+}
+
+kernel! {
+    /// Adds the products of two columns with the eight of a panel to `total`.
+    pub(super) fn panel_products[simd]<'a>(lines: &'a [[f64; PANEL]], new: &'a [[f64; 2]], total: &'a mut [[f64; PANEL]; 2]) -> () {
+        let width = PANEL / S::F64_LANES;
+        // Even and odd rows have their own sums, to hide the latency of the additions.
+        let mut sums = [[[simd.splat_f64s(0.0); PANEL]; 2]; 2];
+        let (line_pairs, last_line) = lines.as_chunks::<2>();
+        let (new_pairs, last_new) = new.as_chunks::<2>();
+        for (lines, new) in line_pairs.iter().zip(new_pairs) {
+            add_row(simd, &lines[0], new[0], &mut sums[0]);
+            add_row(simd, &lines[1], new[1], &mut sums[1]);
+        }
+        if let ([line], [both]) = (last_line, last_new) {
+            add_row(simd, line, *both, &mut sums[0]);
+        }
+        for (column, total) in total.iter_mut().enumerate() {
+            for (at, total) in S::as_mut_simd_f64s(total).0.iter_mut().enumerate().take(width) {
+                *total = simd.add_f64s(*total, simd.add_f64s(sums[0][column][at], sums[1][column][at]));
+            }
+        }
+    }
+}
+
+#[inline(always)]
+fn add_row<S: Simd>(
+    simd: S,
+    line: &[f64; PANEL],
+    both: [f64; 2],
+    sums: &mut [[S::f64s; PANEL]; 2],
+) {
+    for (at, &vector) in S::as_simd_f64s(line).0.iter().enumerate() {
+        for column in 0..2 {
+            sums[column][at] =
+                simd.mul_add_e_f64s(vector, simd.splat_f64s(both[column]), sums[column][at]);
+        }
+    }
+}
+
+kernel! {
+    /// Subtracts from two columns the stored ones times `along`, in the rows from `start` on.
+    pub(super) fn subtract_panels[simd]<'a>(panels: &'a [Panel], along: &'a [[[f64; PANEL]; 2]], start: usize, new: &'a mut [[f64; 2]]) -> () {
+        const ROWS: usize = 64;
+        for (at, new) in new.chunks_mut(ROWS).enumerate() {
+            // Lanes are added across only once a row, after all the panels.
+            let mut sums = [[simd.splat_f64s(0.0); 2]; ROWS];
+            for (panel, along) in panels.iter().zip(along) {
+                let along = [S::as_simd_f64s(&along[0]).0, S::as_simd_f64s(&along[1]).0];
+                for (sums, line) in sums.iter_mut().zip(&panel.lines()[start + at * ROWS..][..new.len()]) {
+                    for (at, &vector) in S::as_simd_f64s(line).0.iter().enumerate() {
+                        for column in 0..2 {
+                            sums[column] = simd.mul_add_e_f64s(vector, along[column][at], sums[column]);
+                        }
+                    }
+                }
+            }
+            for (value, &sum) in new.as_flattened_mut().iter_mut().zip(sums.as_flattened()) {
+                *value -= simd.reduce_sum_f64s(sum);
+            }
+        }
+    }
+}

@@ -1,0 +1,133 @@
+//! A predictor sorted once for the whole forward pass.
+
+use super::params::{Form, Params};
+use crate::num::{memory, sort, stats};
+use crate::{Exec, Result, Training};
+
+/// How a variable may enter a term.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) enum Role {
+    /// With knots on the usual grid.
+    Free,
+    /// With these knots alone, as descending keys; none leaves a straight line.
+    Given(Vec<f64>),
+    /// As a set of levels. A gap is the level after the last.
+    Levels(usize),
+}
+
+/// The sweep forms `x - knot` as `(key - centre) * slope + lift` would have it. Steps and levels have
+/// slope 0 and lift 1, so that the same sums serve for them.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Scale {
+    pub centre: f64,
+    pub slope: f64,
+    pub lift: f64,
+}
+
+impl Scale {
+    #[inline(always)]
+    pub fn value(&self, key: f64) -> f64 {
+        (key - self.centre) * self.slope
+    }
+
+    #[inline(always)]
+    pub fn knot(&self, key: f64) -> f64 {
+        self.value(key) - self.lift
+    }
+}
+
+pub(super) struct Variable {
+    pub feature: usize,
+    pub role: Role,
+    /// The rows that have a value, by descending key. A place in this order is a *position*.
+    pub rows: Vec<u32>,
+    /// The values at those positions, times `sign`.
+    pub keys: Vec<f64>,
+    /// -1 if the sweep runs from the least value up.
+    pub sign: f64,
+    pub scale: Scale,
+    /// Whether some rows are not in `rows`.
+    pub has_gaps: bool,
+}
+
+pub(super) fn tune(name: &str, default: f64) -> f64 {
+    std::env::var(name).map_or(default, |v| v.parse().unwrap())
+}
+
+impl Variable {
+    /// Every predictor that can enter a term.
+    pub fn all(training: &Training, params: &Params, exec: &Exec) -> Result<Vec<Self>> {
+        let schema = &training.schema;
+        let levels =
+            |feature: &crate::Feature| feature.levels().map(|levels| Role::Levels(levels.len()));
+        let mut roles: Vec<Role> =
+            schema.features().iter().map(|f| levels(f).unwrap_or(Role::Free)).collect();
+        for (column, knots) in &params.knots {
+            let feature = column.find(schema, "knots")?;
+            let name = schema.features()[feature].name();
+            crate::error::require(
+                roles[feature] == Role::Free,
+                "knots",
+                "given once for each numeric column",
+                name,
+            )?;
+            roles[feature] = Role::Given(knots.clone());
+        }
+        for column in &params.linvars {
+            let role = &mut roles[column.find(schema, "linvars")?];
+            if !matches!(role, Role::Levels(_)) {
+                *role = Role::Given(Vec::new());
+            }
+        }
+        let offset =
+            params.offset.as_ref().map(|column| column.find(schema, "offset")).transpose()?;
+        let usable = roles.into_iter().enumerate().filter(|&(feature, _)| Some(feature) != offset);
+        memory::check(12.0 * training.x.len() as f64, "the sorted predictors")?;
+        let exec = exec.sized(10.0 * training.x.len() as f64);
+        exec.each(usable, |(feature, role)| {
+            Ok(Self::new(feature, training.column(feature), role, params.basis))
+        })
+    }
+
+    fn new(feature: usize, column: &[f64], mut role: Role, form: Form) -> Self {
+        let filled: Vec<f64>;
+        let mut column = column;
+        if let Role::Levels(count) = role {
+            filled = column
+                .iter()
+                .map(|&code| if code.is_nan() { count as f64 } else { code })
+                .collect();
+            column = &filled;
+        }
+        let mut rows = sort::argsort(column);
+        let mut keys: Vec<f64> = rows.iter().map(|&row| column[row as usize]).collect();
+        let sloped = match &role {
+            Role::Free => form == Form::Hinge,
+            Role::Given(knots) => form == Form::Hinge || knots.is_empty(),
+            Role::Levels(_) => false,
+        };
+        let (mut sign, mut scale) = (1.0, Scale { centre: 0.0, slope: 0.0, lift: 1.0 });
+        if sloped && !keys.is_empty() {
+            let median = keys[keys.len() / 2];
+            let slope = 1.0 / stats::power_of_two_near(keys[keys.len() - 1] - keys[0]);
+            let squares =
+                |keys: &[f64]| keys.iter().map(|key| ((key - median) * slope).powi(2)).sum::<f64>();
+            let (lower, upper) = keys.split_at(keys.len() / 2);
+            if squares(upper) > tune("FLIP", 100.0) * squares(lower) {
+                sign = -1.0;
+            }
+            scale = Scale { centre: sign * median, slope, lift: 0.0 };
+        }
+        if sign > 0.0 {
+            rows.reverse();
+            keys.reverse();
+        } else {
+            keys.iter_mut().for_each(|key| *key = -*key);
+        }
+        if let Role::Given(knots) = &mut role {
+            knots.iter_mut().for_each(|knot| *knot *= sign);
+            knots.sort_by(|a, b| b.total_cmp(a));
+        }
+        Self { feature, role, has_gaps: rows.len() < column.len(), rows, keys, sign, scale }
+    }
+}
