@@ -1,0 +1,243 @@
+//! The space in which distances are measured, and the training rows placed in it.
+
+use std::borrow::Cow;
+use std::f64::consts::FRAC_1_SQRT_2;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::exact::{FULL_DECAY, Lines, Point, Scaled, Smoother, Span, terms};
+use super::params::Settings;
+use crate::kdtree::KdTree;
+use crate::num::memory;
+use crate::{Error, Exec, Result, Schema};
+
+/// A local fit with more terms would take about a second at each point.
+const MAX_TERMS: usize = 1000;
+/// A point further off than this many ranges, or a range of more than this many bandwidths, is
+/// treated as that far. Nothing can tell the difference, and fourth powers stay finite.
+const FAR: f64 = 1e30;
+
+/// A numeric column, or the indicator of one level of a category.
+#[derive(Clone, Copy, Debug)]
+struct Axis {
+    feature: usize,
+    level: Option<f64>,
+    /// Makes any two levels of a category 1 apart.
+    factor: f64,
+    extent: f64,
+    limits: [f64; 2],
+}
+
+impl Axis {
+    #[inline(always)]
+    fn place(&self, coded: f64) -> f64 {
+        match self.level {
+            Some(level) => f64::from(u8::from(coded == level)),
+            None => coded.clamp(self.limits[0], self.limits[1]),
+        }
+    }
+}
+
+/// The axes of a schema. A constant column has none, unless every column is constant.
+#[derive(Clone, Debug, Default)]
+pub struct Axes(Vec<Axis>);
+
+impl Axes {
+    pub fn new(schema: &Schema) -> Result<Self> {
+        let mut axes = Vec::new();
+        for (at, feature) in schema.features().iter().enumerate() {
+            let [low, high] = feature.range();
+            let extent = high - low;
+            let numeric = Axis {
+                feature: at,
+                level: None,
+                factor: 1.0,
+                extent,
+                limits: [low - FAR * extent, high + FAR * extent],
+            };
+            let indicator = |level: usize, factor| Axis {
+                level: Some(level as f64),
+                factor,
+                extent: 1.0,
+                ..numeric
+            };
+            match feature.levels().map(<[String]>::len) {
+                None if extent == 0.0 => {}
+                None if (1e-270..1e270).contains(&extent) => axes.push(numeric),
+                None => {
+                    let name = feature.name();
+                    return Err(Error::Data(format!(
+                        "column {name:?} has a range of {extent:e}; rescale it to between 1e-270 and 1e270"
+                    )));
+                }
+                Some(0 | 1) => {}
+                Some(2) => axes.push(indicator(1, 1.0)),
+                Some(levels) => {
+                    axes.extend((0..levels).map(|level| indicator(level, FRAC_1_SQRT_2)))
+                }
+            }
+        }
+        if axes.is_empty() {
+            // No value is this level, so every row and every query lie at 0.
+            axes.push(Axis {
+                feature: 0,
+                level: Some(f64::NAN),
+                factor: 1.0,
+                extent: 1.0,
+                limits: [0.0; 2],
+            });
+        }
+        Ok(Self(axes))
+    }
+
+    pub fn dims(&self) -> usize {
+        self.0.len()
+    }
+
+    /// The feature of each axis.
+    pub fn features(&self) -> impl Iterator<Item = usize> {
+        self.0.iter().map(|axis| axis.feature)
+    }
+
+    /// The features that have an axis.
+    pub fn varying(&self) -> Vec<usize> {
+        let mut features: Vec<usize> = self.features().collect();
+        features.dedup();
+        features
+    }
+
+    /// The level that each axis indicates, or `None` for a numeric one.
+    pub fn levels(&self) -> impl Iterator<Item = Option<f64>> {
+        self.0.iter().map(|axis| axis.level)
+    }
+
+    /// Writes the point of a row whose features are `coded`.
+    #[inline(always)]
+    pub fn place(&self, coded: impl Fn(usize) -> f64, point: &mut [f64]) {
+        point.iter_mut().zip(&self.0).for_each(|(to, axis)| *to = axis.place(coded(axis.feature)));
+    }
+
+    /// A point to [`place`](Self::place) rows in.
+    pub fn origin(&self) -> Point {
+        Point::from_elem(0.0, self.dims())
+    }
+
+    /// The distance in which each feature's `scale` counts as 1.
+    pub fn distance(&self, scales: &[f64]) -> Scaled {
+        let factor = |axis: &Axis| {
+            (axis.factor / scales[axis.feature] * axis.extent).clamp(1.0 / FAR, FAR) / axis.extent
+        };
+        Scaled(self.0.iter().map(factor).collect())
+    }
+}
+
+/// The training rows of positive weight.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Rows {
+    /// The coded predictors, one column after another.
+    pub x: Vec<f64>,
+    pub y: Vec<f64>,
+    /// Of mean 1, unless all are equal.
+    pub weights: Option<Vec<f64>>,
+    /// The factors on the weights that a robust fit ended with.
+    pub robustness: Option<Vec<f64>>,
+    /// The places in the caller's data of the rows of weight 0, ascending.
+    pub dropped: Vec<usize>,
+}
+
+/// The mean and the standard deviation of y, by which it is standardised inside.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Response {
+    pub centre: f64,
+    pub scale: f64,
+}
+
+impl Rows {
+    pub fn len(&self) -> usize {
+        self.y.len()
+    }
+
+    pub fn column(&self, feature: usize) -> &[f64] {
+        &self.x[feature * self.len()..][..self.len()]
+    }
+
+    /// The smoother of these rows under their prior weights.
+    pub fn smoother(
+        &self,
+        (axes, response, settings): (&Axes, Response, &Settings),
+        (scales, span): (&[f64], Option<f64>),
+        exec: &Exec,
+    ) -> Result<Smoother> {
+        let span = span.map(|span| Span::new(span, self.len()));
+        let reach = span.map_or(self.len(), |span| span.neighbours);
+        let sizes = (0..=settings.degree).map(|degree| terms(axes.dims(), degree));
+        if let Some(size) = sizes.rev().find(|&size| size <= reach).filter(|&size| size > MAX_TERMS)
+        {
+            return Err(Error::TooLarge(format!(
+                "a local polynomial in {} columns and levels has {size} terms; the limit is {MAX_TERMS}, so lower the degree or use fewer",
+                axes.dims()
+            )));
+        }
+        memory::check(
+            16.0 * axes.dims() as f64 * self.len() as f64,
+            "a column for each predictor and level",
+        )?;
+        let placed = |axis: &Axis| match axis.level {
+            None => Cow::Borrowed(self.column(axis.feature)),
+            Some(_) => self.column(axis.feature).iter().map(|&coded| axis.place(coded)).collect(),
+        };
+        let columns: Vec<Cow<'_, [f64]>> = axes.0.iter().map(placed).collect();
+        let columns: Vec<&[f64]> = columns.iter().map(|column| &**column).collect();
+        // Larger leaves are quicker to build and to list, and a large neighbourhood hardly notices
+        // their ragged edge. One sorted column is searched without the tree.
+        let leaf = if axes.dims() == 1 {
+            256
+        } else {
+            span.map_or(0, |span| span.neighbours / 64).clamp(64, 1024)
+        };
+        let distance = axes.distance(scales);
+        let tree = Arc::new(KdTree::new(&columns, leaf, &distance, exec)?);
+        let in_order = || tree.order().iter().map(|&row| row as usize);
+        let (y, weights) = exec.sized(2.0 * self.len() as f64).join(
+            || Lines::new(in_order().map(|row| (self.y[row] - response.centre) / response.scale)),
+            || {
+                Lines::new(
+                    in_order().map(|row| self.weights.as_ref().map_or(1.0, |weights| weights[row])),
+                )
+            },
+        );
+        let weights = Arc::new(weights);
+        let Settings { kernel, degree, .. } = *settings;
+        Ok(Smoother {
+            tree,
+            y: y.into(),
+            priors: weights.clone(),
+            weights,
+            distance,
+            kernel,
+            span,
+            degree,
+            decay: FULL_DECAY,
+        })
+    }
+
+    /// Puts `values` from the tree's order into that of the caller's data, with `absent` for each
+    /// row of weight 0.
+    pub fn in_given_order(&self, tree: &KdTree, values: &[f64], absent: f64) -> Vec<f64> {
+        let mut kept = in_row_order(tree, values).into_iter();
+        let mut dropped = self.dropped.iter().peekable();
+        let rows = 0..self.len() + self.dropped.len();
+        rows.map(|row| {
+            dropped.next_if_eq(&&row).map_or_else(|| kept.next(), |_| None).unwrap_or(absent)
+        })
+        .collect()
+    }
+}
+
+/// Puts `values` from the tree's order into that of the rows.
+pub fn in_row_order(tree: &KdTree, values: &[f64]) -> Vec<f64> {
+    let mut ordered = vec![0.0; tree.len()];
+    tree.order().iter().zip(values).for_each(|(&row, &value)| ordered[row as usize] = value);
+    ordered
+}

@@ -1,0 +1,102 @@
+//! Order statistics of distances, by counting in vectors and sorting only the last few.
+
+use pulp::Simd;
+
+/// Counting stops once this few values can be the answer.
+const SHORTLIST: usize = 48;
+/// Ties can keep the shortlist long however often it is counted.
+const MAX_COUNTS: usize = 5;
+
+/// How many of `values` are at most each of `limits`.
+#[inline(always)]
+pub fn count_within<S: Simd, const N: usize>(
+    simd: S,
+    values: &[S::f64s],
+    limits: [f64; N],
+) -> [usize; N] {
+    // Two running counts for each limit hide the latency of the additions.
+    let mut counts = [[simd.splat_f64s(0.0); N]; 2];
+    let (pairs, last) = values.as_chunks::<2>();
+    for &[first, second] in pairs {
+        counts = [tally(simd, counts[0], first, limits), tally(simd, counts[1], second, limits)];
+    }
+    if let &[last] = last {
+        counts[0] = tally(simd, counts[0], last, limits);
+    }
+    let mut totals = [0; N];
+    for (at, total) in totals.iter_mut().enumerate() {
+        *total = simd.reduce_sum_f64s(simd.add_f64s(counts[0][at], counts[1][at])) as usize;
+    }
+    totals
+}
+
+#[inline(always)]
+fn tally<S: Simd, const N: usize>(
+    simd: S,
+    mut counts: [S::f64s; N],
+    vector: S::f64s,
+    limits: [f64; N],
+) -> [S::f64s; N] {
+    for (count, limit) in counts.iter_mut().zip(limits) {
+        let within = simd.less_than_or_equal_f64s(vector, simd.splat_f64s(limit));
+        *count = simd
+            .add_f64s(*count, simd.select_f64s(within, simd.splat_f64s(1.0), simd.splat_f64s(0.0)));
+    }
+    counts
+}
+
+/// The `rank`-th least of the squared distances `values`, counting from 1, given that `within` of
+/// them, at least `rank`, are at most `limit`.
+#[inline(always)]
+pub fn select<S: Simd>(
+    simd: S,
+    values: &[f64],
+    rank: usize,
+    (limit, within): (f64, usize),
+    shortlist: &mut Vec<f64>,
+) -> f64 {
+    let vectors = S::as_simd_f64s(values).0;
+    // The answer is above `low` and at most `high`; each comes with the count up to it.
+    let (mut low, mut high) = ((-f64::MIN_POSITIVE, 0), (limit, within));
+    for _ in 0..MAX_COUNTS {
+        let between = high.1 - low.1;
+        if between <= SHORTLIST {
+            break;
+        }
+        let (ahead, margin) = ((rank - low.1) as f64, (between as f64).sqrt());
+        let guess =
+            |count: f64| low.0 + (high.0 - low.0) * (count / between as f64).clamp(0.0, 1.0);
+        let probes = [guess(ahead - margin), guess(ahead + margin)];
+        for probe in probes.into_iter().zip(count_within(simd, vectors, probes)) {
+            if probe.1 < rank {
+                low = probe;
+            } else if probe.0 < high.0 {
+                high = probe;
+            }
+        }
+    }
+    shortlist.clear();
+    let (above, up_to) = (simd.splat_f64s(low.0), simd.splat_f64s(high.0));
+    for (&vector, lanes) in vectors.iter().zip(values.chunks_exact(S::F64_LANES)) {
+        let inside = simd.and_m64s(
+            simd.greater_than_f64s(vector, above),
+            simd.less_than_or_equal_f64s(vector, up_to),
+        );
+        if any(simd, inside) {
+            let mut len = shortlist.len();
+            shortlist.extend_from_slice(lanes);
+            for &value in lanes {
+                shortlist[len] = value;
+                len += usize::from((value > low.0) & (value <= high.0));
+            }
+            shortlist.truncate(len);
+        }
+    }
+    *shortlist.select_nth_unstable_by(rank - low.1 - 1, f64::total_cmp).1
+}
+
+/// Whether any lane is set.
+#[inline(always)]
+pub fn any<S: Simd>(simd: S, mask: S::m64s) -> bool {
+    simd.first_true_m64s(mask) < S::F64_LANES
+}

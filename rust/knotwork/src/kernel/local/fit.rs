@@ -1,0 +1,249 @@
+//! Fitting: scales, tuning, robustness and the mesh, in that order.
+
+use super::axes::{Axes, Response, Rows, in_row_order};
+use super::exact::Smoother;
+use super::field::{Fitted, mesh_of, mesh_pays};
+use super::mesh::{Effort, MAX_DIMS};
+use super::model::Model;
+use super::params::{Bandwidth, Criterion, KernelRegression, Loess, Settings, Span, Surface};
+use super::robust::{self, Robustness};
+use super::tune::{Bulk, Curve, Tuner};
+use crate::error::require;
+use crate::num::stats;
+use crate::{Data, Error, Estimator, Exec, Frame, Gaps, Kind, Result, Schema, Task, Training};
+
+/// The scale of a category: the standard deviation of an even indicator.
+const CATEGORY_SCALE: f64 = 0.5;
+
+impl Estimator for KernelRegression {
+    type Model = Model;
+
+    fn fit_data(&self, data: &Data<'_>, exec: &Exec) -> Result<Model> {
+        let draft = Draft::new(data, self.settings()?, exec)?;
+        let width = draft.schema.width();
+        let (scales, curve) = match &self.bandwidth {
+            Bandwidth::Fixed(bandwidth) => (vec![*bandwidth; width], None),
+            Bandwidth::PerColumn(bandwidths) => {
+                let accepted = format!("one number, or one for each of the {width} columns");
+                require(bandwidths.len() == width, "bandwidth", &accepted, bandwidths)?;
+                (bandwidths.clone(), None)
+            }
+            Bandwidth::Tuned(criterion) => {
+                let bulk = draft.bulk();
+                let base = draft.smoother(&bulk.spreads, None, exec)?;
+                let tuner = Tuner::new(&base, (&draft.axes, &bulk), (*criterion, false), exec)?;
+                let (bandwidths, curve) = tuner.bandwidths(&bulk.spreads)?;
+                (bandwidths, Some(curve))
+            }
+        };
+        draft.finish(Choice { scales, span: None, curve }, 0, self.keep_data, exec)
+    }
+}
+
+impl Estimator for Loess {
+    type Model = Model;
+
+    fn fit_data(&self, data: &Data<'_>, exec: &Exec) -> Result<Model> {
+        let draft = Draft::new(data, self.settings()?, exec)?;
+        let scale = |feature: usize| match draft.schema.features()[feature].levels() {
+            _ if !self.normalize || draft.axes.varying().len() == 1 => 1.0,
+            Some(_) => CATEGORY_SCALE,
+            None => trimmed_sd(draft.rows.column(feature)),
+        };
+        let scales =
+            exec.sized(5.0 * draft.rows.x.len() as f64).map(draft.schema.width(), scale)?;
+        let rounds = if self.robust { self.iterations - 1 } else { 0 };
+        let (span, curve) = match self.span {
+            Span::Fixed(span) => (span, None),
+            Span::Tuned(criterion) => draft
+                .tune_span(&scales, criterion, rounds, exec)
+                .map(|(span, curve)| (span, Some(curve)))?,
+        };
+        draft.finish(Choice { scales, span: Some(span), curve }, rounds, self.keep_data, exec)
+    }
+}
+
+impl Loess {
+    /// The rough time of a fit to `x` in nanoseconds, or infinity if that depends on the values.
+    pub fn cost(&self, x: &Frame<'_>) -> f64 {
+        let numeric = x.columns().iter().all(|column| !matches!(column.kind(), Kind::Category(_)));
+        let plain = self.keep_data
+            && self.surface != Surface::Interpolate
+            && matches!(self.span, Span::Fixed(_));
+        if !(plain && numeric && x.columns().len() <= 2) {
+            return f64::INFINITY;
+        }
+        let (rows, fits) =
+            (x.rows() as f64, if self.robust { self.iterations as f64 } else { 1.0 });
+        rows * x.columns().len() as f64 * fits * (100.0 + 0.5 * rows)
+    }
+}
+
+/// The checked rows of a fit in progress.
+struct Draft {
+    schema: Schema,
+    axes: Axes,
+    settings: Settings,
+    response: Response,
+    rows: Rows,
+}
+
+/// The amount of smoothing.
+struct Choice {
+    scales: Vec<f64>,
+    span: Option<f64>,
+    curve: Option<Curve>,
+}
+
+impl Draft {
+    fn new(data: &Data<'_>, settings: Settings, exec: &Exec) -> Result<Self> {
+        let Training { schema, x, y, weights, kept, given_rows, .. } =
+            Training::new(data, Task::Regression, Gaps::Refuse, exec)?;
+        let axes = Axes::new(&schema)?;
+        if settings.surface == Surface::Interpolate && axes.dims() > MAX_DIMS {
+            return Err(Error::TooLarge(format!(
+                "a mesh takes at most {MAX_DIMS} columns and levels, but X has {}; use surface=\"direct\" and keep the data",
+                axes.dims()
+            )));
+        }
+        let (centre, sd) = stats::mean_and_sd(&y, weights.as_deref());
+        if !(centre.is_finite() && sd.is_finite()) {
+            return Err(Error::Data("the range of y overflows; rescale it".into()));
+        }
+        let response = Response { centre, scale: if sd > 0.0 { sd } else { f64::MIN_POSITIVE } };
+        let dropped = kept.map_or_else(Vec::new, |kept| {
+            (0..given_rows).filter(|row| kept.binary_search(row).is_err()).collect()
+        });
+        Ok(Self {
+            schema,
+            axes,
+            settings,
+            response,
+            rows: Rows { x, y, weights, robustness: None, dropped },
+        })
+    }
+
+    fn smoother(&self, scales: &[f64], span: Option<f64>, exec: &Exec) -> Result<Smoother> {
+        self.rows.smoother((&self.axes, self.response, &self.settings), (scales, span), exec)
+    }
+
+    fn bulk(&self) -> Bulk {
+        /// The distance between the first and the last decile of a standard normal.
+        const DECILES_APART: f64 = 2.563;
+        const EVERYTHING: [f64; 2] = [f64::NEG_INFINITY, f64::INFINITY];
+        let of_feature = |(at, feature): (usize, &crate::Feature)| {
+            let (column, weights) = (self.rows.column(at), self.rows.weights.as_deref());
+            if feature.levels().is_some() {
+                return (CATEGORY_SCALE, EVERYTHING);
+            }
+            match stats::quantiles(column, weights, [0.1, 0.9]) {
+                [low, high] if high > low => ((high - low) / DECILES_APART, [low, high]),
+                _ => (positive_or_one(stats::mean_and_sd(column, weights).1), EVERYTHING),
+            }
+        };
+        let (spreads, ranges) = self.schema.features().iter().enumerate().map(of_feature).unzip();
+        Bulk { spreads, ranges }
+    }
+
+    /// Outliers would swamp a squared error, so a robust fit is tuned on absolute errors, and then
+    /// again under the robustness weights that the first choice gives.
+    fn tune_span(
+        &self,
+        scales: &[f64],
+        criterion: Criterion,
+        rounds: usize,
+        exec: &Exec,
+    ) -> Result<(f64, Curve)> {
+        let (bulk, plain) = (self.bulk(), self.smoother(scales, Some(0.0), exec)?);
+        let tune = |base: &Smoother| {
+            Tuner::new(base, (&self.axes, &bulk), (criterion, rounds > 0), exec)?.span()
+        };
+        let first = tune(&plain)?;
+        if rounds == 0 {
+            return Ok(first);
+        }
+        let pilot =
+            Smoother { span: Some(super::exact::Span::new(first.0, plain.rows())), ..plain };
+        let meshed = mesh_pays(&pilot, pilot.typical_neighbours());
+        exec.plan(rounds);
+        let factors = robust::reweigh(&pilot, rounds, (meshed, self.settings.tol), exec)?.factors;
+        tune(&robust::reweighed(&pilot, factors.into_iter()))
+    }
+
+    /// Reweighs the rows `rounds` times, and builds the mesh.
+    fn finish(
+        mut self,
+        choice: Choice,
+        rounds: usize,
+        keep_data: bool,
+        exec: &Exec,
+    ) -> Result<Model> {
+        exec.plan(rounds + 1);
+        let plain = self.smoother(&choice.scales, choice.span, exec)?;
+        let neighbours = plain.typical_neighbours();
+        let effort = match self.settings.surface {
+            Surface::Auto => mesh_pays(&plain, neighbours).then_some(Effort::THRIFTY),
+            Surface::Direct => None,
+            Surface::Interpolate => Some(Effort::THOROUGH),
+        };
+        let (mut smoother, mut tolerance) = (plain.clone(), self.settings.tol);
+        if rounds > 0 {
+            let meshed = effort.is_some() && mesh_pays(&plain, neighbours);
+            let Robustness { factors, tolerance: suited } =
+                robust::reweigh(&plain, rounds, (meshed, tolerance), exec)?;
+            self.rows.robustness = Some(in_row_order(&plain.tree, &factors));
+            (smoother, tolerance) = (robust::reweighed(&plain, factors.into_iter()), suited);
+        }
+        let mut mesh = mesh_of(&Fitted { smoother: &smoother, tolerance }, effort, exec)?;
+        let mut uncovered = 0;
+        if let Some(mesh) = mesh.as_ref().filter(|mesh| mesh.gaps() > 0) {
+            let count = |run: std::ops::Range<usize>| {
+                run.filter(|&row| !mesh.read(&plain.point(row), &mut [])).count()
+            };
+            uncovered = exec.ranges(plain.rows(), 1 << 14, count)?.into_iter().sum();
+        }
+        if self.settings.surface == Surface::Auto && 2 * uncovered > plain.rows() {
+            (mesh, uncovered) = (None, 0);
+        }
+        let Self { schema, axes, settings, response, rows } = self;
+        let model = Model {
+            schema,
+            settings,
+            span: choice.span,
+            robust: rounds > 0,
+            scales: choice.scales,
+            response,
+            row_count: rows.len(),
+            curve: choice.curve,
+            mesh,
+            uncovered,
+            rows: Some(rows),
+            uncertainty: None,
+            axes,
+            smoothers: Some(super::model::Smoothers { plain, fitted: smoother, neighbours }),
+            inference: Default::default(),
+        };
+        let model = if keep_data { model } else { model.without_rows(exec)? };
+        exec.advance(1);
+        Ok(model)
+    }
+}
+
+/// The standard deviation without the lowest and the highest tenth, by which R's `loess` divides a
+/// column; or with them, if nothing varies otherwise.
+fn trimmed_sd(column: &[f64]) -> f64 {
+    let trim = column.len().div_ceil(10);
+    let mut values = column.to_vec();
+    let mut sd = 0.0;
+    if let Some(kept) = column.len().checked_sub(2 * trim).filter(|&kept| kept > 1) {
+        values.select_nth_unstable_by(trim, f64::total_cmp);
+        values[trim..].select_nth_unstable_by(kept, f64::total_cmp);
+        sd = stats::mean_and_sd(&values[trim..][..kept], None).1
+            * (kept as f64 / (kept - 1) as f64).sqrt();
+    }
+    positive_or_one(if sd > 0.0 { sd } else { stats::mean_and_sd(column, None).1 })
+}
+
+fn positive_or_one(scale: f64) -> f64 {
+    if scale > 0.0 { scale } else { 1.0 }
+}

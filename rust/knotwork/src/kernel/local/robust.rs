@@ -1,0 +1,113 @@
+//! Robustness iterations: rows are weighed down by the bisquare of their residuals.
+//! (Cleveland, 1979.)
+
+use super::exact::{Lines, Smoother};
+use super::field::{Fitted, at_rows, mesh_of};
+use super::mesh::{Effort, Mesh};
+use crate::num::simd;
+use crate::{Exec, Result};
+
+/// A row with a residual of this many times the median gets no weight.
+const CUTOFF: f64 = 6.0;
+/// "No weight" is this much, so that a neighbourhood of such rows alone falls back on them.
+const NO_WEIGHT: f64 = 1e-100;
+/// Residuals up to this, in standard deviations of y, are rounding.
+const ROUNDING: f64 = 1e-13;
+/// A mesh is held to this share of the median residual, or its errors would pass for outliers.
+const MESH_SHARE: f64 = 0.05;
+/// But it is not held to less than this.
+const LEAST_TOLERANCE: f64 = 1e-10;
+
+/// The outcome of the reweightings.
+pub struct Robustness {
+    /// The factor on each row's weight, in tree order.
+    pub factors: Vec<f64>,
+    /// The tolerance that suits the residuals' scale, at most the one asked for.
+    pub tolerance: f64,
+}
+
+/// Reweighs the rows `rounds` times, on a mesh if `meshed`.
+pub fn reweigh(
+    plain: &Smoother,
+    rounds: usize,
+    (meshed, asked): (bool, f64),
+    exec: &Exec,
+) -> Result<Robustness> {
+    let mut robustness = Robustness { factors: vec![1.0; plain.rows()], tolerance: asked };
+    let (mut smoother, effort) = (plain.clone(), meshed.then_some(Effort::ROWS_ONLY));
+    let mut done = 0;
+    while done < rounds {
+        let tolerance = robustness.tolerance;
+        let mesh = mesh_of(&Fitted { smoother: &smoother, tolerance }, effort, exec)?;
+        let residuals = residuals(&smoother, mesh.as_ref(), exec)?;
+        let scale = typical_size(&residuals);
+        robustness.tolerance = (MESH_SHARE * scale).max(LEAST_TOLERANCE).min(asked);
+        if meshed && tolerance > 2.0 * robustness.tolerance && scale > ROUNDING {
+            continue;
+        }
+        let per_cutoff = 1.0 / (CUTOFF * scale.max(ROUNDING));
+        robustness.factors =
+            residuals.into_iter().map(|residual| bisquare(residual.abs() * per_cutoff)).collect();
+        done += 1;
+        if done < rounds {
+            smoother = reweighed(plain, robustness.factors.iter().copied());
+        }
+        exec.advance(1);
+    }
+    Ok(robustness)
+}
+
+#[inline]
+fn bisquare(u: f64) -> f64 {
+    /// R snaps the weight to 1 and to 0 this near to either end.
+    const SNAP: f64 = 0.001;
+    let weight = if u <= SNAP { 1.0 } else { (1.0 - u * u).powi(2) };
+    if u > 1.0 - SNAP { NO_WEIGHT } else { weight }
+}
+
+/// `plain` with its weights multiplied by `factors`, which are in tree order.
+pub fn reweighed(plain: &Smoother, factors: impl ExactSizeIterator<Item = f64>) -> Smoother {
+    let weights =
+        Lines::new(factors.zip(plain.weights.iter()).map(|(factor, weight)| factor * weight));
+    Smoother { weights: weights.into(), ..plain.clone() }
+}
+
+/// Each row's residual, in tree order.
+pub fn residuals(smoother: &Smoother, mesh: Option<&Mesh>, exec: &Exec) -> Result<Vec<f64>> {
+    let (fitted, y) = (Fitted { smoother, tolerance: 0.0 }, &smoother.y[..]);
+    at_rows(&fitted, mesh, smoother.typical_neighbours(), exec, |position, [fit, ..]| {
+        y[position] - fit
+    })
+}
+
+/// The median size of `residuals`; or the mean, if most rows are fitted exactly.
+fn typical_size(residuals: &[f64]) -> f64 {
+    // The bits of numbers without a sign sort as the numbers do, and faster.
+    let mut sizes: Vec<u64> = residuals.iter().map(|residual| residual.abs().to_bits()).collect();
+    let (below, &mut upper, _) = sizes.select_nth_unstable(residuals.len() / 2);
+    let lower =
+        below.iter().copied().max().filter(|_| residuals.len().is_multiple_of(2)).unwrap_or(upper);
+    let median = f64::midpoint(f64::from_bits(lower), f64::from_bits(upper));
+    if median > ROUNDING { median } else { crate::num::stats::average(residuals, None, f64::abs) }
+}
+
+/// Responses whose plain fit varies as the robust one does, from its `residuals` and `factors`.
+/// (Cleveland, Grosse and Shyu, 1992.)
+pub fn pseudo_responses(plain: &Smoother, residuals: &[f64], factors: &[f64]) -> Lines {
+    /// The slope below is positive unless half the rows are nearly cut off.
+    const LEAST_SLOPE: f64 = 0.05;
+    let weighed: Vec<f64> = residuals
+        .iter()
+        .zip(plain.weights.iter())
+        .map(|(residual, weight)| residual * weight.sqrt())
+        .collect();
+    let per_cutoff = 1.0 / (CUTOFF * typical_size(&weighed).max(ROUNDING));
+    // The slope of the bisquare's influence function.
+    let slope_at = |(residual, factor): (&f64, &f64)| {
+        factor.sqrt() * (1.0 - 5.0 * (residual * per_cutoff).powi(2))
+    };
+    let slopes: Vec<f64> = weighed.iter().zip(factors).map(slope_at).collect();
+    let slope = (simd::sum(&slopes) / slopes.len() as f64).max(LEAST_SLOPE);
+    let rows = plain.y.iter().zip(residuals).zip(factors);
+    Lines::new(rows.map(|((y, residual), factor)| y - residual + factor * residual / slope))
+}

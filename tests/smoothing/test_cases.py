@@ -1,0 +1,168 @@
+"""Ties, degenerate data, categories, and bad input."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from knotwork import KernelRegression, Loess
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
+
+from tests.smoothing.samples import in_box, sample
+
+MODELS = [
+    KernelRegression(),
+    KernelRegression(2, "epanechnikov", 0.3),
+    Loess(),
+    Loess("loo", robust=True, variance="local"),
+    Loess(surface="interpolate", tol=0.05),
+]
+
+
+@pytest.mark.parametrize("surface", ["direct", "interpolate"])
+@pytest.mark.parametrize("columns", [1, 2])
+def test_a_tied_group_larger_than_the_span_gives_its_mean(surface, columns):
+    X, y = sample(200, columns)
+    X[:120] = 0.4
+    model = Loess(0.5, surface=surface, tol=0.05).fit(X, y)
+    assert model.predict(X[:1]) == pytest.approx(y[:120].mean(), rel=1e-12)
+    points = np.vstack([X, in_box(X, 500)])
+    assert np.isfinite(model.predict(points, return_std=True)).all()
+    assert np.isfinite(model.predict_deriv(points)).all()
+
+
+def test_too_few_distinct_places_lower_the_degree():
+    X, y = np.repeat([[0.0], [1.0]], 10, axis=0), np.arange(20.0)
+    model = KernelRegression(2, bandwidth=1.0).fit(X, y)
+    assert_allclose(model.predict([[0], [0.25], [1], [2]]), [4.5, 7, 14.5, 24.5])
+
+
+def test_too_few_rows_lower_the_degree():
+    X, y = sample(5, 2)
+    fits = [KernelRegression(degree, bandwidth=1.0).fit(X, y).predict(X) for degree in (2, 1)]
+    assert_array_equal(*fits)
+
+
+def test_where_a_kernel_reaches_no_row_the_nearest_stands_in():
+    X, y = np.array([[0.0], [1.0], [1.0], [9.0]]), [5.0, 1.0, 2.0, 7.0]
+    for model in (KernelRegression(1, "tricube", 0.1), KernelRegression(0, bandwidth=0.01)):
+        assert_allclose(model.fit(X, y).predict([[-1e6], [3], [5], [8]]), [5, 1.5, 10 / 3, 7])
+
+
+@pytest.mark.parametrize("model", MODELS, ids=repr)
+def test_constant_and_copied_columns_add_nothing(model):
+    X, y = sample(100)
+    model = clone(model)
+    alone = model.fit(X, y).predict(X)
+    padded = np.column_stack([np.full(100, 7.0), X])
+    assert_allclose(model.fit(padded, y).predict(padded), alone, atol=1e-12)
+    doubled = np.column_stack([X, 2 * X])
+    assert np.abs(model.fit(doubled, y).predict(doubled) - alone).max() < 0.3 * y.std()
+
+
+@pytest.mark.parametrize("model", MODELS, ids=repr)
+@pytest.mark.parametrize("rows", [1, 2, 3, 7])
+@pytest.mark.parametrize("columns", [1, 3])
+def test_tiny_and_constant_data_give_finite_predictions(model, rows, columns):
+    X, y = sample(rows, columns)
+    points = np.vstack([X, X + 0.1, X * 1e300, -X * 1e300])
+    model = clone(model)
+    assert np.isfinite(model.fit(X, y).predict(points)).all()
+    assert np.isfinite(model.predict_deriv(points)).all()
+    assert_allclose(model.fit(X * 0, y).predict(points), y.mean(), atol=y.std() + 1e-12)
+    assert_array_equal(model.fit(X, y * 0 + 3).predict(points), 3)
+    assert model.summary()
+
+
+@pytest.mark.parametrize("bandwidth", [1e-300, 1e300])
+def test_extreme_bandwidths_interpolate_or_give_least_squares(bandwidth):
+    X, y = sample(50)
+    expected = y if bandwidth < 1 else np.polyval(np.polyfit(X[:, 0], y, 1), X[:, 0])
+    assert_allclose(KernelRegression(bandwidth=bandwidth).fit(X, y).predict(X), expected)
+
+
+def test_a_robust_fit_ignores_a_single_spike_in_zeros():
+    X, y = np.arange(50.0)[:, None], np.zeros(50)
+    y[20] = 1
+    assert_allclose(Loess(0.3, robust=True).fit(X, y).predict(X), 0, atol=1e-12)
+
+
+def test_each_level_of_a_category_gets_its_own_curve():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"x": rng.random(900), "site": rng.choice(["a", "b", "c"], 900)})
+    signal = np.sin(table["x"] * table["site"].map({"a": 2, "b": 6, "c": -9}))
+    y = signal + rng.normal(0, 0.1, 900)
+    for model in (KernelRegression(), Loess(0.1)):
+        assert np.std(model.fit(table, y).predict(table) - signal) < 0.04
+        assert_array_equal(model.predict_deriv(table)[:, 1], 0)
+
+
+def test_per_row_results_keep_the_places_of_rows_without_weight():
+    X, y = sample(40)
+    weights = 1.0 * (np.arange(40) % 3 > 0)
+    model, kept = Loess(robust=True).fit(X, y, weights), weights > 0
+    twin = Loess(robust=True).fit(X[kept], y[kept])
+    assert_array_equal(model.hat_diagonal_[kept], twin.hat_diagonal_)
+    assert_array_equal(model.robustness_weights_[kept], twin.robustness_weights_)
+    assert_array_equal(model.hat_diagonal_[~kept], 0)
+    assert_array_equal(np.isnan(model.loo_residuals()), ~kept)
+
+
+@pytest.mark.parametrize("surface", ["direct", "interpolate"])
+def test_a_row_gives_the_same_bits_in_any_batch(surface):
+    X, y = sample(3000, 2, shape="skewed")
+    model = Loess(0.2, 1, surface=surface, variance="local", tol=0.05).fit(X, y)
+    points = np.vstack([X[:30], 1.5 * in_box(X, 30)])
+    for method in (model.predict, model.predict_deriv, model.predict_interval):
+        assert_array_equal(method(points), np.concatenate([method(p[None]) for p in points]))
+
+
+def test_standard_errors_at_40_000_rows_take_linear_memory():
+    script = """
+import resource, numpy as np
+from knotwork import Loess
+rng = np.random.default_rng(0)
+X, y = rng.random((40_000, 1)), rng.normal(size=40_000)
+before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+stds = [Loess(0.3, surface=s).fit(X, y).predict(X[:80], True)[1] for s in ("direct", "auto")]
+assert np.allclose(*stds, rtol=0.02) and 0.01 < stds[0].min() < 0.02
+print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / before)
+"""
+    growth = subprocess.run([sys.executable, "-c", script], capture_output=True, check=True).stdout
+    assert float(growth) < 1.5
+
+
+@pytest.mark.parametrize(
+    ("model", "message"),
+    [
+        (Loess(span=0), "span must be positive"),
+        (Loess(span="best"), "span has the invalid value 'best'"),
+        (Loess(degree=3), "degree must be 0, 1 or 2"),
+        (Loess(iterations=0), "iterations must be between"),
+        (Loess(tol=0), "tol must be between"),
+        (Loess(surface="direct", keep_data=False), "when keep_data is false"),
+        (Loess(surface="interpolate"), "at most 4 columns"),
+        (KernelRegression(bandwidth=np.nan), "bandwidth must be positive"),
+        (KernelRegression(bandwidth=[1, 2]), "one for each of the 5 columns"),
+        (KernelRegression(kernel="box"), "kernel has the invalid value 'box'"),
+    ],
+)
+def test_bad_parameters_are_named(model, message):
+    with pytest.raises(ValueError, match=message):
+        model.fit(*sample(30, 5))
+
+
+def test_impossible_requests_are_named():
+    X, y = sample(30)
+    model = KernelRegression(0, bandwidth=1e-9).fit(X, y)
+    for request, message in [
+        (lambda: model.predict(X, return_std=True), "passes through every row"),
+        (lambda: model.predict_interval(X, level=95), "level must be above 0 and below 1"),
+        (lambda: model.predict_interval(X, kind="both"), "kind must be"),
+        (lambda: model.predict_deriv(X, "local"), "1 or 2 for local slopes"),
+        (lambda: Loess().fit(*sample(3000, 60)), "1891 terms; the limit is 1000"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            request()
