@@ -30,6 +30,14 @@ class Problem:
     def settings(self):
         return {"bandwidth": self.bandwidth, "kernel": self.kernel, "metric": self.metric}
 
+    @property
+    def rounding(self):
+        """The error that centring and rescaling the points may cause, unless h is a scalar."""
+        if np.ndim(self.bandwidth) == 0:
+            return 0.0
+        h = self.bandwidth if np.ndim(self.bandwidth) == 1 else np.diag(self.bandwidth) ** 0.5
+        return 1e-14 * (np.ptp(self.X, axis=0) / h).max()
+
 
 @st.composite
 def problems(

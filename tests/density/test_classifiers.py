@@ -68,6 +68,23 @@ def test_naive_bayes_and_its_contributions_match_the_reference(seed, kernel, cla
     assert_logs_close(model.contributions(queries), parts, 2e-6)
 
 
+@given(problems(dims=(1,), rows=(700, 5000), kernels=("gaussian",), forms=(0,)))
+def test_the_table_of_a_large_class_keeps_the_tolerance_between_its_nodes(p):
+    y, w = np.arange(len(p.X)) % 2, np.ones(len(p.X)) if p.weights is None else p.weights
+    model = KernelNB(bandwidth=p.bandwidth).fit(p.X, y, sample_weight=w)
+    near = p.X[:150] + 3 * p.bandwidth * np.random.default_rng(0).normal(size=(150, 1))
+    queries = np.vstack([p.queries, near, np.linspace(p.X.min(axis=0), p.X.max(axis=0), 150)])
+    expected = reference.log_density(p.X[y == 1], queries, p.bandwidth, weights=w[y == 1])
+    assert_logs_close(model.class_log_density(queries)[:, 1], expected, 1e-6)
+
+
+@pytest.mark.parametrize("gap", [1e9, 1e100, 1e200])
+def test_heaps_very_many_bandwidths_apart(gap):
+    X, y = gap * (np.arange(2000) % 3)[:, None], np.arange(2000) % 2
+    model = KernelNB(bandwidth=1.0).fit(X, y)
+    np.testing.assert_allclose(model.class_log_density(X[:3]), -np.log(3 * 2.5066), atol=0.01)
+
+
 def test_contributions_add_up_to_the_log_odds():
     X, y = blobs(rows=201, d=4)
     model = KernelNB().fit(X, y)

@@ -157,6 +157,11 @@ def test_cdf_matches_the_reference_and_ppf_inverts_it(p):
     np.testing.assert_allclose(model.cdf(model.ppf(levels)), levels, atol=1e-8)
 
 
+def test_a_grid_has_no_nan_where_the_peak_overflows():
+    model = KernelDensity(bandwidth=1e-150).fit(uniform(9, 3) * [1, 1, 0] + 1e9)
+    assert not np.isnan(model.grid(5)[1]).any()
+
+
 def test_quantiles_in_the_far_tail_and_at_the_ends():
     model = KernelDensity(bandwidth=2).fit([[5.0]])
     levels = [0, 1e-200, 0.5, 1]

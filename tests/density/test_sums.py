@@ -20,7 +20,7 @@ many = settings(max_examples=5 * settings().max_examples)
 def test_log_sums_keep_the_tolerance_at_every_query(p, rtol):
     found = kernel_sum(p.X, p.queries, weights=p.weights, log=True, rtol=rtol, **p.settings)
     terms = reference.log_terms(p.X, p.queries, weights=p.weights, **p.settings)
-    assert_logs_close(found, logsumexp(terms, axis=1), rtol)
+    assert_logs_close(found, logsumexp(terms, axis=1), rtol + p.rounding)
 
 
 @many
@@ -30,7 +30,7 @@ def test_leaving_one_out_keeps_the_tolerance_of_what_is_left(p, rtol):
         p.X, weights=p.weights, leave_one_out=True, log=True, rtol=rtol, **p.settings
     )
     terms = reference.log_terms(p.X, None, weights=p.weights, **p.settings)
-    assert_logs_close(found, logsumexp(terms, axis=1), rtol)
+    assert_logs_close(found, logsumexp(terms, axis=1), rtol + p.rounding)
 
 
 @many

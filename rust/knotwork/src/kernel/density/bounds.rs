@@ -94,7 +94,7 @@ impl Region {
         let images: f64 = (0..self.0.len()).map(images).product();
         if images > MAX_IMAGES {
             return Err(Error::TooLarge(format!(
-                "these bounds need {images:.0} reflections of each query, and the limit is {MAX_IMAGES}; \
+                "these bounds need {images:.1e} reflections of each query, and the limit is {MAX_IMAGES}; \
                  bound fewer columns, or use a bandwidth that is small beside the intervals"
             )));
         }

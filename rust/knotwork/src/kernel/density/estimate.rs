@@ -5,12 +5,18 @@ use std::sync::{Arc, OnceLock};
 use serde::{Deserialize, Serialize};
 
 use super::bandwidth::Scale;
+use super::curve::Curve;
 use super::points::Points;
 use super::space::{Space, slices};
 use crate::error::{intact, require};
 use crate::kernel::sum::{KernelSum, Options, Sources, check_tolerances};
 use crate::kernel::{Kernel, Metric};
 use crate::{Exec, Result};
+
+/// Fewer points than this are summed about as quickly as a table is read.
+const CURVE_POINTS: usize = 256;
+/// Tighter tolerances would make a table large, and are left to the engine.
+const CURVE_RTOL: f64 = 1e-9;
 
 /// What a density needs besides its points and bandwidth.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -70,6 +76,7 @@ impl Arranged {
         Ok(Engine {
             sum: KernelSum::new(self.sources.clone(), options, exec)?,
             space,
+            curve: None,
             log_mass,
             log_norm,
         })
@@ -81,6 +88,7 @@ impl Arranged {
 pub(super) struct Engine {
     pub space: Space,
     pub sum: KernelSum,
+    curve: Option<Curve>,
     /// The log of one kernel's integral.
     pub log_mass: f64,
     /// The same, times the total weight.
@@ -91,6 +99,18 @@ impl Engine {
     /// Fills `out` with the log density at the finite points whose coordinates are `at(row, axis)`.
     #[inline]
     pub fn log_density(&self, out: &mut [f64], at: impl Fn(usize, usize) -> f64) {
+        if let Some(curve) = &self.curve {
+            for (row, log) in out.iter_mut().enumerate() {
+                let mut point = [at(row, 0)];
+                self.space.enter(&mut point);
+                match curve.at(point[0]) {
+                    Some(found) => *log = found,
+                    None => self.sum.at(&point, std::slice::from_mut(log)),
+                }
+                *log -= self.log_norm;
+            }
+            return;
+        }
         self.sum.rows(out, |row, point| {
             point.iter_mut().enumerate().for_each(|(axis, x)| *x = at(row, axis));
             self.space.enter(point);
@@ -113,13 +133,12 @@ impl Estimate {
         Self { bandwidth, points, engine: OnceLock::new() }
     }
 
-    /// Checks a stored density, and makes it ready.
-    pub fn restore(&self, dims: usize, settings: Settings) -> Result<()> {
+    /// Checks a stored density.
+    pub fn check(&self, dims: usize, settings: Settings) -> Result<()> {
         self.points.check(dims)?;
         settings.check(dims)?;
         let plain = self.bandwidth.checked(dims, settings.metric)? == self.bandwidth;
-        intact(plain, "a scalar bandwidth for a single column")?;
-        self.prepare(settings, &Exec::serial()).map(drop)
+        intact(plain, "a scalar bandwidth for a single column")
     }
 
     /// The engine, which is built when first needed: a grid or a sample does without it.
@@ -134,6 +153,22 @@ impl Estimate {
         Ok(self.engine.get_or_init(|| engine))
     }
 
+    /// Builds the engine for a class, whose queries often lie in its tails.
+    pub fn prepare_for_tails(&self, settings: Settings, exec: &Exec) -> Result<()> {
+        let on_a_line = self.points.dims() == 1 && settings.kernel == Kernel::Gaussian;
+        if !on_a_line || self.points.rows < CURVE_POINTS || settings.rtol < CURVE_RTOL {
+            return self.prepare(settings, exec).map(drop);
+        }
+        // This form of the bandwidth centres the points, and makes the engine's bandwidth 1.
+        let (scale, rtol) =
+            (Scale::PerColumn(vec![self.bandwidth.along(0)]), settings.rtol.min(1e-2));
+        let finer = Settings { rtol: rtol / 32.0, ..settings };
+        let mut engine = Arranged::new(&self.points, &scale, finer, exec)?.engine(1.0, exec)?;
+        engine.curve = Some(Curve::new(&engine.sum, rtol / 4.0, exec)?);
+        self.engine.get_or_init(|| engine);
+        Ok(())
+    }
+
     /// The engine, if it has been built.
     #[inline]
     pub fn ready(&self) -> Option<&Engine> {
@@ -142,6 +177,10 @@ impl Estimate {
 
     /// The rough time of the next query, in nanoseconds.
     pub fn cost(&self) -> f64 {
-        self.ready().map_or(50.0 * self.points.values.len() as f64, |engine| engine.sum.cost())
+        match self.ready() {
+            None => 50.0 * self.points.values.len() as f64,
+            Some(Engine { curve: Some(_), .. }) => 15.0,
+            Some(engine) => engine.sum.cost(),
+        }
     }
 }

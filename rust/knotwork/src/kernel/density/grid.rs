@@ -80,6 +80,8 @@ impl Model {
         let margin =
             MARGIN_FACTOR * self.settings.kernel.reach(MARGIN_DECAY) * self.bandwidth().along(axis);
         let [low, high] = self.schema.features()[axis].range();
+        // A margin must not be lost in rounding, or a constant column would have no extent.
+        let margin = margin.max(f64::EPSILON * low.abs().max(high.abs()));
         if self.settings.metric != Metric::Haversine {
             return [self.ends(axis)[0].max(low - margin), self.ends(axis)[1].min(high + margin)];
         }
@@ -111,7 +113,8 @@ impl Model {
         )?;
         let log_volume: f64 = axes.iter().map(|axis| axis.bandwidth.ln()).sum();
         let log_mass = settings.kernel.log_mass(settings.metric, axes.len(), 1.0) + log_volume;
-        let factor = (-log_mass).exp() / own.total_weight();
+        // A density can overflow, but a zero must stay one.
+        let factor = (-log_mass - own.total_weight().ln()).exp().min(f64::MAX);
         sums.iter_mut().for_each(|sum| *sum *= factor);
         let mut run = sums.len();
         for (axis, nodes) in nodes.iter().enumerate().filter(|_| self.bounds.is_some()) {

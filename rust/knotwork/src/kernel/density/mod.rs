@@ -6,6 +6,7 @@
 mod bandwidth;
 mod bounds;
 mod classifier;
+mod curve;
 mod distribution;
 mod estimate;
 mod grid;
@@ -18,6 +19,7 @@ mod space;
 mod spread;
 mod summation;
 mod ties;
+mod window;
 
 pub use bandwidth::{Bandwidth, Rule, Scale};
 pub use bounds::{Bounds, Interval};

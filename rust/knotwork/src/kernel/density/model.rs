@@ -125,7 +125,8 @@ stored!(Model, "kernel_density");
 impl Model {
     fn restore(self) -> Result<Self> {
         check_columns(&self.schema, self.settings, "KernelDensity")?;
-        self.density.restore(self.schema.width(), self.settings)?;
+        self.density.check(self.schema.width(), self.settings)?;
+        self.prepare(&Exec::serial())?;
         self.tuning.iter().try_for_each(Tuning::check)?;
         if let Some(region) = &self.bounds {
             region.check(self.schema.width())?;

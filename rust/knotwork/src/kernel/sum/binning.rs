@@ -83,39 +83,38 @@ impl Binning {
     }
 
     fn add(&self, task: &Task, run: Range<usize>, bins: &mut [[f64; MOMENTS]]) {
-        const TILE: usize = 256;
+        /// Short enough that fetching the next tile from memory overlaps the work on this one.
+        const TILE: usize = 32;
         /// Adding this to a whole number from 0 to 2³² leaves that number in the low bits.
         const TO_BITS: f64 = (1u64 << 52) as f64;
         let (first, scale, margin) = (task.axes[0].first, self.width.recip(), self.margin as f64);
         let (cells, per_cell) = (self.cells as f64, self.bins_per_cell() as f64);
         let [lower, upper] = self.cuts.unwrap_or([f64::INFINITY; 2]);
-        let (mut places, mut offsets) = ([0u64; TILE], [0.0; TILE]);
+        let (mut places, mut powers) = ([0u64; TILE], [[0.0; MOMENTS]; TILE]);
         simd::vectorize(
             #[inline(always)]
             || {
                 for (start, points) in
                     run.clone().step_by(TILE).zip(task.columns[0][run].chunks(TILE))
                 {
+                    let weights =
+                        task.weights.map_or(&[1.0; TILE][..], |weights| &weights[start..]);
                     // Finding the bins is vectorised; only adding to them has to go one by one.
-                    for ((place, offset), x) in places.iter_mut().zip(&mut offsets).zip(points) {
+                    let slots = places.iter_mut().zip(&mut powers);
+                    for ((place, powers), (x, &weight)) in slots.zip(points.iter().zip(weights)) {
                         let position = (x - first) * scale;
                         let (cell, within) =
                             (position.floor() + margin, position - position.floor());
-                        let piece = if within >= upper { 2.0 } else { f64::from(within >= lower) };
+                        let past = |cut: f64| if within >= cut { 1.0 } else { 0.0 };
                         let inside = (cell >= 0.0) & (cell < cells);
-                        let bin = if inside { cell * per_cell + piece } else { cells * per_cell };
-                        (*place, *offset) = ((bin + TO_BITS).to_bits(), within - 0.5);
+                        let bin = cell * per_cell + past(lower) + past(upper);
+                        *place = (if inside { bin } else { cells * per_cell } + TO_BITS).to_bits();
+                        let s = within - 0.5;
+                        *powers = [weight, weight * s, weight * s * s, weight * s * s * s];
                     }
-                    let weights = task.weights.map(|weights| &weights[start..][..points.len()]);
-                    for (index, (&place, &s)) in
-                        places.iter().zip(&offsets[..points.len()]).enumerate()
-                    {
-                        let (weight, square) =
-                            (weights.map_or(1.0, |weights| weights[index]), s * s);
-                        let powers = [1.0, s, square, square * s];
-                        for (moment, power) in bins[place as u32 as usize].iter_mut().zip(powers) {
-                            *moment += weight * power;
-                        }
+                    for (&place, powers) in places.iter().zip(&powers[..points.len()]) {
+                        let bin = &mut bins[place as u32 as usize];
+                        *bin = std::array::from_fn(|k| bin[k] + powers[k]);
                     }
                 }
             },

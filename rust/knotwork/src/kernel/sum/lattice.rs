@@ -120,13 +120,11 @@ impl Lattice {
         self.extent(low, high).iter().map(|axis| axis.1).product()
     }
 
-    /// The share of a box that one window can cover.
+    /// The volume of a window over that of a box.
     pub fn coverage(&self, low: &[f64], high: &[f64]) -> f64 {
         let sides = (self.first_axis..).zip(low.iter().zip(high));
         sides
-            .map(|(axis, (low, high))| {
-                (self.window[axis] as f64 * self.step[axis] / (high - low)).min(1.0)
-            })
+            .map(|(axis, (low, high))| self.window[axis] as f64 * self.step[axis] / (high - low))
             .product()
     }
 

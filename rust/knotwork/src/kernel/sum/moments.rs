@@ -13,6 +13,9 @@ use crate::kernel::shape::TERMS;
 
 /// Smaller nodes are quicker to sum point by point.
 const LEAST_POINTS: usize = 48;
+/// The [`steepness_limit`] for an error of 1e-14. A distribution function that was only within the
+/// tolerance would not always rise, and could not be inverted.
+const EXACT_STEEPNESS: f64 = 0.34;
 
 /// Σ load · sᵏ for each node and load.
 #[derive(Debug)]
@@ -96,15 +99,16 @@ fn steepness(kernel: Kernel, centre: f64, radius: f64) -> f64 {
 }
 
 impl KernelSum {
-    /// A node's centre from `query` and its radius, in bandwidths, if one series holds across it.
+    /// A node's centre from `query` and its radius, in bandwidths, if one series holds across it
+    /// and is no steeper than `limit`.
     #[inline]
-    fn expansion(&self, node: usize, query: f64) -> Option<(f64, f64)> {
+    fn expansion(&self, node: usize, query: f64, limit: f64) -> Option<(f64, f64)> {
         let (kernel, bandwidth) = (self.options.kernel, self.options.bandwidth);
         let (centre, radius) = interval(&self.sources.tree, node);
         let (centre, radius) = ((centre - query) / bandwidth, radius / bandwidth);
         let smooth = (kernel.is_smooth_at_zero() || centre.abs() >= radius)
             && (!kernel.is_compact() || centre.abs() + radius <= 1.0);
-        let accurate = steepness(kernel, centre, radius) <= self.budget.steepness;
+        let accurate = steepness(kernel, centre, radius) <= limit;
         (smooth && accurate).then_some((centre, radius))
     }
 
@@ -114,7 +118,10 @@ impl KernelSum {
         if positions.len() < LEAST_POINTS || positions.contains(&tally.own) {
             return false;
         }
-        let Some((centre, radius)) = self.expansion(node, tally.query[0]) else { return false };
+        let Some((centre, radius)) = self.expansion(node, tally.query[0], self.budget.steepness)
+        else {
+            return false;
+        };
         let terms = self.options.kernel.series(centre, radius);
         let argument = self.pairs.argument(centre.abs() * self.options.bandwidth);
         let scale = tally.scale_for(argument, self.pairs.rate);
@@ -126,7 +133,7 @@ impl KernelSum {
         true
     }
 
-    /// The share of a one-dimensional density that lies below `x`, to the relative tolerance.
+    /// The share of a one-dimensional density that lies below `x`, exact to rounding.
     pub(crate) fn share_below(&self, x: f64) -> f64 {
         let mut total = 0.0;
         self.add_mass_below(KdTree::ROOT, x, &mut total);
@@ -148,7 +155,7 @@ impl KernelSum {
             *total += weight;
         } else if low > 0.0 && kernel.at(low) * sources.total_weight() <= f64::EPSILON * *total {
             // Nodes come in ascending order, so the rest is negligible beside the total so far.
-        } else if let Some((centre, radius)) = self.expansion(node, x) {
+        } else if let Some((centre, radius)) = self.expansion(node, x, EXACT_STEEPNESS) {
             let (terms, moments) =
                 (kernel.series(centre, radius), &sources.moments().0[node * sources.width()]);
             let integral: f64 = (1..TERMS).map(|k| terms[k - 1] * moments[k] / k as f64).sum();

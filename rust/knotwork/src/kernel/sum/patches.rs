@@ -14,7 +14,8 @@ use crate::{Exec, Result};
 /// The sum, in mean weights, down to which the windows' loss stays within the tolerance. Queries
 /// with less are far from all but a few points, and are summed directly.
 const LEAST_SUM: f64 = 0.05;
-/// Nodes that a patch may have for each point, and that all may have together on large data.
+/// Nodes that a patch may have for each point (more if the window is over this squared, since
+/// clearing them then costs little beside spreading), and that all may have together on large data.
 const NODES_PER_POINT: f64 = 32.0;
 const NODES_IN_ALL: f64 = 8e6;
 /// Spreading is split between threads down to this much work (points × window nodes)...
@@ -67,16 +68,22 @@ fn owners(sources: &Sources, lattice: &Lattice) -> Vec<usize> {
     // How many points share a typical point's window: the direct work that a patch saves.
     let mut crowd = vec![0.0; tree.node_count()];
     for node in (0..tree.node_count()).rev() {
-        let halves = tree.children(node).into_iter().flatten();
-        let within: f64 = halves.map(|half| crowd[half] * count(half) / count(node)).sum();
-        crowd[node] = within.max(count(node) * lattice.coverage(tree.low(node), tree.high(node)));
+        crowd[node] = match tree.children(node) {
+            Some(halves) => {
+                halves.iter().map(|&half| crowd[half] * count(half) / count(node)).sum()
+            }
+            None => count(KdTree::ROOT)
+                .min(count(node) * lattice.coverage(tree.low(node), tree.high(node))),
+        };
     }
     let affordable = NODES_IN_ALL / (sources.width() * tree.len()) as f64;
-    let nodes_per_point = affordable.clamp(1.0, NODES_PER_POINT);
+    let nodes_per_point = affordable.clamp(1.0, (window / NODES_PER_POINT).max(NODES_PER_POINT));
     let (mut owners, mut waiting) = (Vec::new(), vec![KdTree::ROOT]);
     while let Some(node) = waiting.pop() {
-        // Spreading to a node and gathering from it cost about a quarter of a direct term.
-        if crowd[node] > 0.25 * window && nodes(node) <= nodes_per_point * count(node) {
+        // Spreading to a node and gathering from it cost about half a direct term.
+        if crowd[node].min(count(node)) > 0.5 * window
+            && nodes(node) <= nodes_per_point * count(node)
+        {
             owners.push(node);
         } else {
             waiting.extend(tree.children(node).into_iter().flatten());

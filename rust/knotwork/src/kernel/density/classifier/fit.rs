@@ -163,7 +163,7 @@ impl Plan<'_> {
                     pick(training, set, &rows),
                     scale.checked(set.len(), self.settings.metric)?,
                 );
-                density.prepare(self.settings, exec)?;
+                density.prepare_for_tails(self.settings, exec)?;
                 Ok(density)
             })?;
         Ok(Factor::Densities { features: set.to_vec(), classes })

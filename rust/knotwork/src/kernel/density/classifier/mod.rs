@@ -71,11 +71,12 @@ impl Factor {
         let (first, outs) = (block.column(self.features()[0]), out.chunks_exact_mut(block.rows()));
         match self {
             Self::Densities { features, classes } => {
-                for (engine, out) in classes.iter().filter_map(Estimate::ready).zip(outs) {
+                for (density, out) in classes.iter().zip(outs) {
+                    let Some(engine) = density.ready() else { continue };
                     // A gap is scored at a stand-in, amid the data where that is quickest.
-                    let stand_in = engine.sum.sources().tree().column(0);
+                    let stand_in = density.points.values[0];
                     engine.log_density(out, |row, axis| match block.get(row, features[axis]) {
-                        x if x.is_nan() => stand_in[stand_in.len() / 2],
+                        x if x.is_nan() => stand_in,
                         x => x,
                     });
                     out.iter_mut()
@@ -134,9 +135,10 @@ impl Classifier {
             match factor {
                 Factor::Densities { classes, .. } => {
                     intact(classes.len() == count, "one density for each class")?;
-                    classes
-                        .iter()
-                        .try_for_each(|density| density.restore(used.len(), self.settings))?;
+                    for density in classes {
+                        density.check(used.len(), self.settings)?;
+                        density.prepare_for_tails(self.settings, &Exec::serial())?;
+                    }
                 }
                 Factor::Levels { feature, log_probabilities: table } => {
                     let levels = features[*feature].levels().map(<[String]>::len);
