@@ -12,7 +12,17 @@ from benches.harness import run_r
 from benches.tables import DESIGN, FOLDS, Source, held_out, read, rmse
 
 # Chosen after the defaults were settled.
-CONFIRMATION: list[Source] = []
+CONFIRMATION: list[Source] = [
+    ("modeldata", "Sacramento", "price", ("city", "zip")),
+    ("modeldata", "biomass", "HHV", ("sample", "dataset")),
+    ("ISLR", "Credit", "Balance", ("ID",)),
+    ("AER", "CASchools", "math", ("district", "school", "county", "read")),
+    ("carData", "Prestige", "prestige", ("census",)),
+    ("carData", "SLID", "wages", ()),
+    ("mosaicData", "SaratogaHouses", "price", ()),
+    ("Ecdat", "Computers", "price", ()),
+    ("palmerpenguins", "penguins", "body_mass_g", ()),
+]
 
 CLASSES: list[Source] = [
     ("MASS", "Pima.te", "type", ()),
@@ -29,7 +39,8 @@ fold <- (seq_along(y) - 1) %% folds
 predicted <- numeric(length(y))
 for (k in unique(fold)) {
   family <- if (binomial) list(family = "binomial")
-  fit <- suppressWarnings(earth::earth(X[fold != k, , drop = FALSE], y[fold != k], degree = degree, glm = family))
+  train <- X[fold != k, , drop = FALSE]
+  fit <- suppressWarnings(earth::earth(train, y[fold != k], degree = degree, glm = family))
   predicted[fold == k] <- predict(fit, X[fold == k, , drop = FALSE], type = "response")
 }
 answer(predicted = predicted)

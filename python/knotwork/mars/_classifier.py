@@ -22,7 +22,7 @@ class EarthClassifier(BaseEarth, Classifier):
         Multiplies the weight of each class's rows. "balanced" gives every class the same total.
     ridge : float, optional
         The penalty on the squared standardised coefficients, which keeps them finite where the
-        classes are separable; 0.3 by default.
+        classes are separable; 1 by default.
 
     Attributes
     ----------

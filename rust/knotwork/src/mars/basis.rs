@@ -156,7 +156,7 @@ impl<'a> Basis<'a> {
                 "the term {name} leaves the range of a float; rescale its columns"
             )));
         }
-        let exec = exec.sized((self.training.rows * (self.panels.len() + 4)) as f64);
+        let exec = exec.sized((self.training.rows * (self.panels.len() + 1)) as f64 / 2.0);
         let mut new = std::mem::take(&mut self.newest);
         let mut products =
             self.pass(&mut new, &exec, &|start, tile| self.fill(terms, start, tile))?;

@@ -17,6 +17,8 @@ use crate::{Column, Data, Error, Estimator, Exec, Gaps, Result, Task, Training};
 const MAX_ROUNDS: usize = 3;
 /// Enough to keep coefficients finite where a term covers only zero counts, and no more.
 const LOG_RIDGE: f64 = 0.01;
+/// A standard normal prior on each standardised coefficient, which separable classes need.
+const CLASS_RIDGE: f64 = 1.0;
 /// Each class is a response in the search and has its own coefficients.
 const MAX_CLASSES: usize = 1000;
 
@@ -250,7 +252,7 @@ impl Fitter<'_> {
             training.weights.clone(),
             &vec![1.0 / sums as f64; sums],
         ))?;
-        let ridge = self.params.ridge.unwrap_or(super::variable::tune("RIDGE", 0.3));
+        let ridge = self.params.ridge.unwrap_or(CLASS_RIDGE);
         let null_deviance = shares.iter().map(|share| -2.0 * share * share.ln()).sum();
         self.maximise(&Problem { training, link, offset: None, ridge }, &mut fit, null_deviance)?;
         Ok(fit)

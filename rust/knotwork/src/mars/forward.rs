@@ -1,18 +1,17 @@
 //! The forward pass: adds the best candidate until a stop rule holds.
 
 use super::basis::Basis;
-use super::knots::LEAST_NOVELTY;
 use super::pair::Rules;
 use super::params::Params;
 use super::search::Search;
 use super::term::Term;
 use super::trace::{EXACT, Gcv, Stage, Stop};
-use super::variable::{Variable, tune};
+use super::variable::Variable;
 use crate::{Exec, Result, Training};
 
-/// As in R's earth, the first steps take only hinges that are clearly new, which keeps early knots
-/// away from each other and from the edges.
-const EARLY_STEPS: usize = 7;
+/// The pass ends after this many steps without a new least GCV. Later terms mostly fit noise, and
+/// give pruning more chances to keep some of it.
+const PATIENCE: usize = 3;
 
 pub(super) struct Forward {
     pub terms: Vec<Term>,
@@ -46,29 +45,16 @@ pub(super) fn grow(
         if let Some(stop) = pass.finished(params, gcv) {
             break stop;
         }
-        let mut rules = Rules {
+        let rules = Rules {
             room: params.terms() - pass.terms.len(),
-            novelty: if pass.stages.len() <= EARLY_STEPS {
-                tune("NOV", 0.01)
-            } else {
-                tune("NOV2", LEAST_NOVELTY)
-            },
             variance: basis.rss / (training.rows - pass.terms.len()).max(1) as f64,
             allow_linear: params.allow_linear,
         };
-        let enough = params.thresh.max(EXACT) * total;
-        let mut found = search.best(basis, &rules, exec)?;
-        if rules.novelty > LEAST_NOVELTY
-            && found.as_ref().is_none_or(|found| found.candidate.gain < enough)
-        {
-            // Caution may delay a knot, but must not end the pass.
-            rules.novelty = LEAST_NOVELTY;
-            found = search.best(basis, &rules, exec)?;
-        }
+        let found = search.best(basis, &rules, exec)?;
         let Some(found) = found.filter(|found| found.candidate.gain > EXACT * total) else {
             break Stop::NoGain;
         };
-        if found.candidate.gain < enough {
+        if found.candidate.gain < params.thresh * total {
             break Stop::SmallGain;
         }
         let before = pass.terms.len();
@@ -105,12 +91,31 @@ pub(super) fn grow(
 }
 
 impl Forward {
+    /// How many of the terms came before the steps that luck explains.
+    ///
+    /// GCV charges nothing for the choice among columns, and with more columns than rows the best of
+    /// them always looks good. So, as in the extended BIC, each step must pay `2 ln(columns)`, and
+    /// `ln(rows)` a term, out of its fall in deviance; with fewer columns than rows, that share of it.
+    pub fn credible(&self, rows: usize, columns: usize) -> usize {
+        let share = (columns as f64 / rows as f64).min(1.0);
+        let (mut balance, mut best) = (0.0, (0.0, 1));
+        for (before, after) in self.stages.iter().zip(&self.stages[1..]) {
+            let gain = (rows - before.terms) as f64
+                * (before.unexplained / after.unexplained.max(EXACT)).ln();
+            let terms = (after.terms - before.terms) as f64;
+            balance += gain - share * (2.0 * (columns as f64).ln() + terms * (rows as f64).ln());
+            if balance > best.0 {
+                best = (balance, after.terms);
+            }
+        }
+        best.1
+    }
+
     fn finished(&self, params: &Params, gcv: Gcv) -> Option<Stop> {
         let last = self.stages.last()?;
         let scores = self.stages.iter().map(|stage| gcv.score(stage)).enumerate();
         let (best, _) = scores.min_by(|a, b| a.1.total_cmp(&b.1))?;
-        let stalled = self.stages.len() - 1 - best >= tune("PAT", 5.0) as usize
-            || gcv.score(last).is_infinite();
+        let stalled = self.stages.len() - 1 - best >= PATIENCE || gcv.score(last).is_infinite();
         if last.unexplained <= params.thresh.max(EXACT) {
             Some(Stop::Explained)
         } else if last.terms >= params.terms() {

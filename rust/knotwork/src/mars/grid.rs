@@ -33,12 +33,7 @@ impl Spans {
         let end = base.saturating_add(extra).min((rows / 2).saturating_sub(1)).max(1);
         let runs = -(-params.minspan_alpha).ln_1p() / (width as f64 * covered as f64);
         let step = params.minspan.unwrap_or((-runs.log2() / 2.5) as usize).clamp(1, rows);
-        let support = if interaction {
-            super::variable::tune("SUP", 1.0) * base.min(end) as f64
-        } else {
-            super::variable::tune("SUP0", 0.0) * base as f64
-        } as usize;
-        Self { end, step, support: support.max(1) }
+        Self { end, step, support: if interaction { base.min(end) } else { 1 } }
     }
 }
 

@@ -13,8 +13,9 @@ use crate::num::simd::vectorize;
 
 /// A line or an indicator is in the basis already if less than this share of it is left.
 pub(super) const SPANNED: f64 = 1e-8;
-/// A hinge with less than this share left has a gain that rounding could distort.
-pub(super) const LEAST_NOVELTY: f64 = 1e-5;
+/// As in R's earth, a hinge is refused if less than this share of it is left: it would mostly cancel
+/// against a neighbouring knot.
+const NOVEL: f64 = 1e-5;
 
 /// Each vector has an entry for every knot's hinge, then one for `l`, then one for `p`. All but
 /// `size` are products of what the basis leaves unexplained.
@@ -147,7 +148,6 @@ impl KnotSums {
         let line_left = self.with_itself[line] - with_present[line] * line_on_present;
         let over_line =
             if self.origin.is_some() && has_room { inverse(line_left, line) } else { 0.0 };
-        let novelty = if variable.role == Role::Free { rules.novelty } else { LEAST_NOVELTY };
 
         gains.clear();
         gains.resize(knots, 0.0);
@@ -176,7 +176,7 @@ impl KnotSums {
                     let left = square
                         - with_present.powi(2) * over_present
                         - with_line.powi(2) * over_line;
-                    *gain = if left > novelty * size { *gain / left } else { 0.0 };
+                    *gain = if left > NOVEL * size { *gain / left } else { 0.0 };
                 }
             },
         );

@@ -2,8 +2,8 @@
 //!
 //! The candidates are each level alone, and each cut of the levels ordered by mean residual. The best
 //! of many sets looks good by luck, so a set of `k` among `L` levels is charged
-//! `ln(choose(L, k) / L)` further degrees of freedom: nothing for a single level, and enough that a
-//! column of identifiers is never split.
+//! `ln(choose(L, k) / min(L, 16))` further degrees of freedom: nothing for one level among a few, and
+//! about what luck gains for a large set among many.
 
 use super::grid::{Grid, Spans};
 use super::knots::SPANNED;
@@ -12,6 +12,8 @@ use super::sweep::Cover;
 use super::term::Shape;
 use super::variable::{Role, Variable};
 
+/// GCV's own charge for a term covers a choice among about this many.
+const FREE_CHOICES: usize = 16;
 /// Mean residuals closer than this, in standard deviations of the response, keep the levels' order.
 const SAME_MEAN: f64 = 1e-9;
 
@@ -70,13 +72,18 @@ impl LevelSums {
             squares
         };
         let all_rows: usize = self.rows.iter().sum();
-        let (mut size, mut rows) = (0.0, 0);
+        let (mut size, mut rows, mut levels) = (0.0, 0, 0);
         let sums = squares(&self.with_response).into_iter().zip(squares(&self.with_basis));
         let gain = |(&level, (explained, spanned)): (&usize, (f64, f64))| {
             (size, rows) =
                 (keep * size + self.size[level], usize::from(running) * rows + self.rows[level]);
-            let allowed =
-                rows.min(all_rows - rows) >= self.support && size - spanned > SPANNED * size;
+            levels = usize::from(running) * levels + 1;
+            // Among many levels, a set of those seen only once would just memorise its rows.
+            let repeats = order.len() <= FREE_CHOICES
+                || rows > levels && all_rows - rows > order.len() - levels;
+            let allowed = repeats
+                && rows.min(all_rows - rows) >= self.support
+                && size - spanned > SPANNED * size;
             if allowed { explained / (size - spanned) } else { 0.0 }
         };
         order.iter().zip(sums).map(gain).collect()
@@ -94,14 +101,13 @@ impl LevelSums {
             });
             orders.push(order);
         }
-        let mut charges = vec![0.0; count];
-        for taken in 2..count {
-            charges[taken - 1] =
-                charges[taken - 2] + ((count + 1 - taken) as f64 / taken as f64).ln();
-        }
-        let tuned = super::variable::tune("CH", 1.0);
-        let charge =
-            |at: usize| if at < count { 0.0 } else { tuned * charges[at % count].max(0.0) };
+        let mut log_sets = -(count.min(FREE_CHOICES) as f64).ln();
+        let larger = |taken: usize| {
+            log_sets += ((count + 1 - taken) as f64 / taken as f64).ln();
+            log_sets.max(0.0)
+        };
+        let charges: Vec<f64> = (1..=count).map(larger).collect();
+        let charge = |at: usize| charges[if at < count { 0 } else { at % count }];
         let gains: Vec<f64> =
             orders.iter().enumerate().flat_map(|(at, order)| self.gains(order, at > 0)).collect();
         let scores: Vec<f64> =

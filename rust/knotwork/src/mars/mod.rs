@@ -40,6 +40,8 @@ mod select;
 mod smooth;
 mod sweep;
 mod term;
+#[cfg(test)]
+mod tests;
 mod trace;
 mod variable;
 

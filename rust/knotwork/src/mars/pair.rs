@@ -7,7 +7,7 @@ use super::basis::{Basis, PANEL};
 use super::grid::{Grid, Spans};
 use super::knots::KnotSums;
 use super::levels::LevelSums;
-use super::sweep::{Cover, Record, Sweep};
+use super::sweep::{Cover, Record, Sweep, chunk_ends};
 use super::term::Shape;
 use super::variable::{Role, Variable};
 
@@ -26,8 +26,7 @@ pub(super) fn first_best(scores: &[f64]) -> Option<usize> {
 pub(super) struct Rules {
     /// How many more terms the model can take.
     pub room: usize,
-    /// The least share of a new hinge that the basis must leave unexplained.
-    pub novelty: f64,
+
     /// The residual sum of squares for each degree of freedom.
     pub variance: f64,
     pub allow_linear: bool,
@@ -92,6 +91,8 @@ pub(super) struct Pair {
     sums: Sums,
     /// How many of the parent's rows have a value in the variable.
     pub covered: usize,
+    /// How many of those lie before the end of each chunk.
+    pub chunk_ends: Vec<u32>,
     /// How many places of the basis the sums include.
     pub seen: usize,
 }
@@ -103,7 +104,8 @@ impl Pair {
             Role::Levels(_) => Sums::Levels(LevelSums::new(cover, &grid, spans, responses)),
             _ => Sums::Knots(KnotSums::new(variable, cover, &grid, spans, responses)),
         };
-        Self { grid, sums, covered: cover.positions.len(), seen: 0 }
+        let chunk_ends = chunk_ends(cover.positions, variable.rows.len());
+        Self { grid, sums, covered: cover.positions.len(), chunk_ends, seen: 0 }
     }
 
     /// The length of the buffer that a sweep and `absorb` need.

@@ -224,8 +224,9 @@ impl<'a> Search<'a> {
                 }
             }
         }
+        // Threads fall asleep between steps, so a step must be long to be worth waking them.
         // A pair's sums do not depend on its group, so groups may follow the number of threads.
-        let exec = exec.sized(work as f64);
+        let exec = exec.sized(work as f64 / 3.0);
         let shares = (2 * exec.threads() - 1).div_ceil(self.variables.len().max(1));
         let tasks = jobs.iter_mut().enumerate().flat_map(|(variable, jobs)| {
             let size = jobs.len().div_ceil(shares).clamp(1, GROUP_PARENTS);
@@ -300,7 +301,14 @@ fn sweep_newest(
     for start in (0..variable.rows.len()).step_by(CHUNK) {
         sweep::gather(&basis.newest, variable, start, records);
         for (sweep, cover, products, pair) in &mut sweeps {
-            sweep.chunk(*cover, &pair.grid, variable.scale, start, records, products);
+            let positions = &cover.positions[..pair.chunk_ends[start / CHUNK] as usize];
+            sweep.chunk(
+                Cover { positions, ..*cover },
+                &pair.grid,
+                variable.scale,
+                records,
+                products,
+            );
         }
     }
     for (sweep, _, products, pair) in sweeps {

@@ -102,6 +102,8 @@ struct Grown<'a> {
     pass: Forward,
     gcv: Gcv,
     total: f64,
+    /// Pruning drops the terms from this one on first.
+    credible: usize,
 }
 
 impl<'a> Grown<'a> {
@@ -115,7 +117,10 @@ impl<'a> Grown<'a> {
         let mut basis = y.basis(training, exec)?;
         let (gcv, total) = (Gcv { rows: training.rows, penalty: params.knot_charge() }, basis.rss);
         let pass = grow(params, training, variables, &mut basis, gcv, exec)?;
-        Ok(Self { basis, pass, gcv, total })
+        let by_gcv = params.enable_pruning && params.cv.is_none();
+        let credible =
+            if by_gcv { pass.credible(training.rows, variables.len()) } else { pass.terms.len() };
+        Ok(Self { basis, pass, gcv, total, credible })
     }
 
     /// Shows `visit` the model of each size from the largest down, and returns the terms' ranking.
@@ -129,8 +134,8 @@ impl<'a> Grown<'a> {
         for size in (1..ranking.len()).rev() {
             exec.check()?;
             visit(&subset)?;
-            ranking[size] =
-                subset.remove(subset.weakest(&self.pass.charges, self.gcv.rows, self.total));
+            let weakest = || subset.weakest(&self.pass.charges, self.gcv.rows, self.total);
+            ranking[size] = subset.remove(if size >= self.credible { size } else { weakest() });
         }
         visit(&subset)?;
         Ok(ranking)
@@ -153,7 +158,8 @@ pub(super) fn select(
     let ranking = grown.prune(exec, |subset| {
         let (terms, charges) =
             (subset.terms.len(), subset.terms.iter().map(|&term| grown.pass.charges[term]).sum());
-        let unexplained = if grown.total > 0.0 { subset.rss / grown.total } else { 0.0 };
+        let unexplained =
+            if terms > 1 { subset.rss / grown.total } else { grown.pass.stages[0].unexplained };
         pruning.push(Stage { terms, unexplained, parameters: gcv.parameters(terms, charges) });
         Ok(())
     })?;
@@ -170,7 +176,7 @@ pub(super) fn select(
     } else {
         held_out.clone()
     };
-    scores.truncate(params.nprune.unwrap_or(count));
+    scores.truncate(params.nprune.unwrap_or(count).min(grown.credible));
     let least = scores.iter().fold(f64::INFINITY, |least, &score| least.min(score));
     let best = scores
         .iter()

@@ -9,10 +9,13 @@ use pulp::Simd;
 use super::basis::{PANEL, Panel};
 use super::grid::Grid;
 use super::variable::{Scale, Variable};
-use crate::num::simd::{kernel, vectorize};
+use crate::num::simd::{kernel, prefetch, vectorize};
 
 /// Positions whose records fit in the second level of cache together.
-pub(super) const CHUNK: usize = 4096;
+pub(super) const CHUNK: usize = 8192;
+/// How many rows ahead memory is requested, where it is read in order and where it is read at random.
+const STREAM_AHEAD: usize = 256;
+const GATHER_AHEAD: usize = 48;
 
 /// A position's values in `W` columns, and those times its `x`.
 pub(super) type Record<const W: usize> = [[f64; W]; 2];
@@ -41,6 +44,12 @@ pub(super) fn cover(
     count
 }
 
+/// For each chunk of a variable's `count` positions, how many of a parent's `positions` lie before its end.
+pub(super) fn chunk_ends(positions: &[u32], count: usize) -> Vec<u32> {
+    let end = |chunk: usize| positions.partition_point(|&at| (at as usize) < chunk * CHUNK) as u32;
+    (1..=count.div_ceil(CHUNK)).map(end).collect()
+}
+
 /// A pass over a parent's rows that can pause between chunks.
 pub(super) struct Sweep<const W: usize> {
     row: usize,
@@ -52,27 +61,32 @@ impl<const W: usize> Sweep<W> {
     pub const START: Self = Self { row: 0, knot: 0, sums: [[0.0; W]; 2] };
 
     /// Goes on to the end of `cover`, writing each knot's products to `out`.
+    /// `record` is given the place of a row in `cover`, and its position.
     #[inline(always)]
     fn advance(
         &mut self,
         cover: Cover<'_>,
         grid: &Grid,
         scale: Scale,
-        record: impl Fn(u32) -> Record<W>,
+        record: impl Fn(usize, u32) -> Record<W>,
         out: &mut [[f64; W]],
     ) {
-        let (mut row, mut sums) = (self.row, self.sums);
+        let Self { mut row, mut knot, mut sums } = *self;
         let limit = cover.positions.len();
-        let values = &cover.values[..limit];
-        let mut knots =
-            grid.ends[self.knot..].iter().zip(&grid.knots[self.knot..]).zip(&mut out[self.knot..]);
+        let (values, count) = (&cover.values[..limit], grid.len());
+        let (ends, out) = (&grid.ends[..count], &mut out[..count]);
         loop {
-            let next = knots.next().filter(|((end, _), _)| **end as usize <= limit);
-            let end = next.as_ref().map_or(limit, |((end, _), _)| **end as usize);
+            let end = if knot < count { ends[knot] as usize } else { usize::MAX };
+            // Each pair's arrays are read in short runs, too short for the processor to see a pattern.
+            prefetch(values, row + STREAM_AHEAD);
+            prefetch(values, row + STREAM_AHEAD + 8);
+            prefetch(cover.positions, row + STREAM_AHEAD);
+            prefetch(&grid.knots, knot + STREAM_AHEAD / 4);
+            prefetch(ends, knot + STREAM_AHEAD / 4);
             // Each interval has its own sums, so that neighbouring intervals overlap in the processor.
             let mut part = [[0.0; W]; 2];
-            while row < end {
-                let (record, value) = (record(cover.positions[row]), values[row]);
+            while row < end.min(limit) {
+                let (record, value) = (record(row, cover.positions[row]), values[row]);
                 for (sum, entry) in part.as_flattened_mut().iter_mut().zip(record.as_flattened()) {
                     *sum += value * entry;
                 }
@@ -81,11 +95,13 @@ impl<const W: usize> Sweep<W> {
             for (sum, part) in sums.as_flattened_mut().iter_mut().zip(part.as_flattened()) {
                 *sum += part;
             }
-            let Some(((_, &knot), out)) = next else { break };
-            *out = products(&sums, scale.knot(knot));
-            self.knot += 1;
+            if end > limit {
+                break;
+            }
+            out[knot] = products(&sums, scale.knot(grid.knots[knot]));
+            knot += 1;
         }
-        (self.row, self.sums) = (row, sums);
+        *self = Self { row, knot, sums };
     }
 }
 
@@ -102,34 +118,28 @@ pub(super) fn gather(
     start: usize,
     records: &mut [Record<2>; CHUNK],
 ) {
-    let scale = variable.scale;
-    let sorted = variable.rows[start..].iter().zip(&variable.keys[start..]);
-    vectorize(
-        #[inline(always)]
-        || {
-            for (record, (&row, &key)) in records.iter_mut().zip(sorted) {
-                let (both, x) = (newest[row as usize], scale.value(key));
-                *record = [both, [both[0] * x, both[1] * x]];
-            }
-        },
-    );
+    let (scale, rows) = (variable.scale, &variable.rows[start..]);
+    for (at, (record, (&row, &key))) in
+        records.iter_mut().zip(rows.iter().zip(&variable.keys[start..])).enumerate()
+    {
+        if let Some(&later) = rows.get(at + GATHER_AHEAD) {
+            prefetch(newest, later as usize);
+        }
+        let (both, x) = (newest[row as usize], scale.value(key));
+        *record = [both, [both[0] * x, both[1] * x]];
+    }
 }
 
 impl Sweep<2> {
-    /// Sweeps the chunk of `records` that starts at the position `start`.
+    /// Sweeps on to the end of `cover`, whose remaining rows lie in the chunk of `records`.
     pub fn chunk(
         &mut self,
         cover: Cover<'_>,
         grid: &Grid,
         scale: Scale,
-        start: usize,
         records: &[Record<2>; CHUNK],
         out: &mut [[f64; 2]],
     ) {
-        let ahead = &cover.positions[self.row..cover.positions.len().min(self.row + CHUNK)];
-        let limit =
-            self.row + ahead.partition_point(|&position| (position as usize) < start + CHUNK);
-        let cover = Cover { positions: &cover.positions[..limit], ..cover };
         vectorize(
             #[inline(always)]
             || {
@@ -138,7 +148,7 @@ impl Sweep<2> {
                     grid,
                     scale,
                     #[inline(always)]
-                    |position| records[position as usize % CHUNK],
+                    |_, position| records[position as usize % CHUNK],
                     out,
                 )
             },
@@ -166,7 +176,10 @@ impl Sweep<PANEL> {
                     grid,
                     scale,
                     #[inline(always)]
-                    |position| {
+                    |row, position| {
+                        if let Some(&later) = cover.positions.get(row + GATHER_AHEAD) {
+                            prefetch(lines, rows[later as usize] as usize);
+                        }
                         let (line, x) = (
                             lines[rows[position as usize] as usize],
                             scale.value(keys[position as usize]),
@@ -224,11 +237,13 @@ kernel! {
     pub(super) fn subtract_panels[simd]<'a>(panels: &'a [Panel], along: &'a [[[f64; PANEL]; 2]], start: usize, new: &'a mut [[f64; 2]]) -> () {
         const ROWS: usize = 64;
         for (at, new) in new.chunks_mut(ROWS).enumerate() {
+            let first = start + at * ROWS;
             // Lanes are added across only once a row, after all the panels.
             let mut sums = [[simd.splat_f64s(0.0); 2]; ROWS];
             for (panel, along) in panels.iter().zip(along) {
                 let along = [S::as_simd_f64s(&along[0]).0, S::as_simd_f64s(&along[1]).0];
-                for (sums, line) in sums.iter_mut().zip(&panel.lines()[start + at * ROWS..][..new.len()]) {
+                for (row, (sums, line)) in (first..).zip(sums.iter_mut().zip(&panel.lines()[first..][..new.len()])) {
+                    prefetch(panel.lines(), row + ROWS);
                     for (at, &vector) in S::as_simd_f64s(line).0.iter().enumerate() {
                         for column in 0..2 {
                             sums[column] = simd.mul_add_e_f64s(vector, along[column][at], sums[column]);

@@ -4,6 +4,11 @@ use super::params::{Form, Params};
 use crate::num::{memory, sort, stats};
 use crate::{Exec, Result, Training};
 
+/// If the upper half of the values has this many times the lower half's sum of squares about the
+/// median, the sweep runs upwards. Otherwise a few huge values would be in every hinge, and make it
+/// look like the straight line.
+const LOPSIDED: f64 = 100.0;
+
 /// How a variable may enter a term.
 #[derive(Clone, Debug, PartialEq)]
 pub(super) enum Role {
@@ -15,8 +20,8 @@ pub(super) enum Role {
     Levels(usize),
 }
 
-/// The sweep forms `x - knot` as `(key - centre) * slope + lift` would have it. Steps and levels have
-/// slope 0 and lift 1, so that the same sums serve for them.
+/// The sweep's units, in which a hinge is `value(key) - knot(key of the knot)`. Steps and levels have
+/// slope 0 and lift 1, which makes that difference 1, so the same sums serve for them.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Scale {
     pub centre: f64,
@@ -48,10 +53,6 @@ pub(super) struct Variable {
     pub scale: Scale,
     /// Whether some rows are not in `rows`.
     pub has_gaps: bool,
-}
-
-pub(super) fn tune(name: &str, default: f64) -> f64 {
-    std::env::var(name).map_or(default, |v| v.parse().unwrap())
 }
 
 impl Variable {
@@ -113,7 +114,7 @@ impl Variable {
             let squares =
                 |keys: &[f64]| keys.iter().map(|key| ((key - median) * slope).powi(2)).sum::<f64>();
             let (lower, upper) = keys.split_at(keys.len() / 2);
-            if squares(upper) > tune("FLIP", 100.0) * squares(lower) {
+            if squares(upper) > LOPSIDED * squares(lower) {
                 sign = -1.0;
             }
             scale = Scale { centre: sign * median, slope, lift: 0.0 };

@@ -129,6 +129,19 @@ pub fn range(values: &[f64]) -> [f64; 2] {
     Arch::new().dispatch(Range(values))
 }
 
+/// Asks for `values[at]` to be brought into cache. It may lie beyond the end.
+#[inline(always)]
+pub fn prefetch<T>(values: &[T], at: usize) {
+    let address = values.as_ptr().wrapping_add(at);
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch reads nothing and cannot fault, whatever the address.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address.cast());
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = address;
+}
+
 /// Whether no value is NaN or infinite.
 #[inline]
 pub fn all_finite(values: &[f64]) -> bool {
