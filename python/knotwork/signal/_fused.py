@@ -40,7 +40,7 @@ class FusedSignal:
     """
 
     values: FloatArray = field(repr=False)
-    _segments: _core.Segments = field(repr=False)
+    _partition: _core.Partition = field(repr=False)
     fusion: float
     gap: float
     objective: float
@@ -57,12 +57,12 @@ class FusedSignal:
         past its last. ``size`` counts its points. ``value`` is the fit, and ``mean`` the weighted
         mean of its data, which the penalty has not shrunk.
         """
-        return self._segments.table(self.values.ravel())
+        return self._partition.table(self.values.ravel())
 
     @cached_property
     def labels(self) -> IntArray:
         """Each point's row in `segments`, in the shape of ``y``."""
-        return self._segments.labels().reshape(self.values.shape)
+        return self._partition.labels(self.values.ravel()).reshape(self.values.shape)
 
     @property
     def refitted(self) -> FloatArray:
@@ -79,7 +79,7 @@ class FusedSignal:
         ) + (f"\n\nand {hidden} more" if hidden > 0 else "")
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"segments": self.segments, "labels": self.labels, "_segments": None}
+        return vars(self) | {"segments": self.segments, "labels": self.labels, "_partition": None}
 
 
 def fused_signal(
@@ -150,10 +150,10 @@ def fused_signal(
         if not isinstance(n_segments, Integral) or not 0 < n_segments < 2**32:
             raise ValueError(f"n_segments must be a positive whole number, but is {n_segments!r}")
     signal = as_signal(y, weights, groups, edges, edge_weights)
-    values, segments, figures = _core.fused_signal(
+    values, partition, figures = _core.fused_signal(
         signal, "bic" if fusion is None else fusion, n_segments, sparsity, tol, (n_jobs, None)
     )
-    return FusedSignal(values.reshape(signal[0].shape), segments, *figures)
+    return FusedSignal(values.reshape(signal[0].shape), partition, *figures)
 
 
 class FusedPath:

@@ -2,7 +2,7 @@
 
 use knotwork::Exec;
 use knotwork::sparse::prox::Graph;
-use knotwork::sparse::signal::{self, FusedPath, Fusion, Segments, SignalParams, TrendFilter};
+use knotwork::sparse::signal::{self, FusedPath, Fusion, Partition, SignalParams, TrendFilter};
 use numpy::{PyArray1, PyReadonlyArray1, PyReadonlyArrayDyn, PyUntypedArrayMethods};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
@@ -64,23 +64,26 @@ fn slice<'a, T: numpy::Element>(
     Ok(array.as_ref().map(|array| array.as_slice()).transpose()?)
 }
 
-/// The segments of a fused signal, from which columns are built when they are asked for.
-#[pyclass(name = "Segments", module = "knotwork._core", frozen)]
-struct PySegments(Segments);
+/// What a fused signal's segments are built from when they are asked for, beside its values.
+#[pyclass(name = "Partition", module = "knotwork._core", frozen)]
+struct PyPartition(Partition);
 
 #[pymethods]
-impl PySegments {
+impl PyPartition {
     fn table<'py>(&self, values: PyReadonlyArray1<'py, f64>) -> PyResult<Bound<'py, PyAny>> {
-        output::table(values.py(), self.0.table(values.as_slice()?))
+        let (py, values) = (values.py(), values.as_slice()?);
+        output::table(py, py.detach(|| guard(|| Ok(self.0.segments(values).into_table())))?)
     }
 
-    fn labels<'py>(&self, py: Python<'py>) -> Vector<'py, i64> {
-        PyArray1::from_iter(py, self.0.labels().into_iter().map(i64::from))
+    fn labels<'py>(&self, values: PyReadonlyArray1<'py, f64>) -> PyResult<Vector<'py, i64>> {
+        let (py, values) = (values.py(), values.as_slice()?);
+        let labels = py.detach(|| guard(|| Ok(self.0.segments(values).labels())))?;
+        Ok(PyArray1::from_iter(py, labels.into_iter().map(i64::from)))
     }
 }
 
 /// The flat values and their segments, then the other fields of Python's `FusedSignal` in order.
-type Fit<'py> = (Vector<'py, f64>, PySegments, (f64, f64, f64, f64, usize, usize, bool));
+type Fit<'py> = (Vector<'py, f64>, PyPartition, (f64, f64, f64, f64, usize, usize, bool));
 
 /// `fusion` is a number or the name of a criterion, unless `n_segments` stands in for it.
 #[pyfunction]
@@ -109,9 +112,8 @@ fn fused_signal<'py>(
     let fit = data.run(&call, searches, &|y, weights, graph, exec| {
         signal::fused_signal(y, weights, graph, params, exec)
     })?;
-    let figures =
-        (fit.fusion, fit.gap, fit.objective, fit.rss, fit.df, fit.segments.count(), fit.exact);
-    Ok((PyArray1::from_vec(py, fit.values), PySegments(fit.segments), figures))
+    let figures = (fit.fusion, fit.gap, fit.objective, fit.rss, fit.df, fit.n_segments, fit.exact);
+    Ok((PyArray1::from_vec(py, fit.values), PyPartition(fit.partition), figures))
 }
 
 /// The merges of a chain, from which its fit at any fusion follows.
@@ -147,7 +149,7 @@ fn fused_signal_path(data: PySignal<'_>, call: Call) -> PyResult<PyPath> {
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    module.add_class::<PySegments>()?;
+    module.add_class::<PyPartition>()?;
     module.add_class::<PyPath>()?;
     module.add_function(wrap_pyfunction!(fused_signal, module)?)?;
     module.add_function(wrap_pyfunction!(fused_signal_path, module)?)

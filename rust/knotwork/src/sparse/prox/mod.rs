@@ -4,13 +4,15 @@
 mod chain;
 mod cuts;
 mod graph;
+mod hulls;
 mod mesh_solver;
 mod network;
 mod relax;
 mod router;
+mod scan;
 mod sets;
 
-pub(crate) use chain::{Chain, capacity};
+pub(crate) use chain::{Chain, capacity, running_sums};
 pub use graph::{Graph, Labels};
 use mesh_solver::MeshSolver;
 use network::Network;

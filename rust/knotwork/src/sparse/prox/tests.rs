@@ -125,3 +125,15 @@ fn enormous_fusion_gives_the_mean() {
         }
     }
 }
+
+#[test]
+fn a_certain_jump_is_one_of_the_whole_fit() {
+    let y: Vec<f64> =
+        (0..4000).map(|at| f64::from(at / 700 % 2) + f64::from(at * at).sin()).collect();
+    for fusion in [0.05, 3.0, 40.0] {
+        let chain = Chain { y: &y, weights: None, edge_weights: None, fusion, ends: [0.0; 2] };
+        let (at, flow) = chain.certain_jump(1000, 2000).unwrap();
+        let fit = prox(&Graph::chain(y.len(), None).unwrap(), &y, 0.0, fusion);
+        assert!(fit[at - 1] != fit[at] && flow == fusion.copysign(fit[at - 1] - fit[at]));
+    }
+}

@@ -19,7 +19,7 @@ const REFINEMENTS: i32 = 3;
 /// The fit at the least fusion that leaves at most `most` segments.
 pub(super) fn by_segments(problem: &mut Problem, most: usize) -> Result<FusedSignal> {
     let mut best = problem.fit(f64::INFINITY)?;
-    let fewest = best.segments.count();
+    let fewest = best.n_segments;
     require(
         most >= fewest,
         "n_segments",
@@ -27,19 +27,19 @@ pub(super) fn by_segments(problem: &mut Problem, most: usize) -> Result<FusedSig
         most,
     )?;
     let unfused = problem.fit(0.0)?;
-    if unfused.segments.count() <= most {
+    if unfused.n_segments <= most {
         return Ok(unfused);
     }
     // Too many segments at `low`, and few enough at `high`.
     let (mut low, mut high, mut trial) = (0.0, f64::INFINITY, Noise::of(problem).fusion);
     while trial.is_normal() {
         let fit = problem.fit(trial)?;
-        if fit.segments.count() <= most {
+        if fit.n_segments <= most {
             (high, best) = (trial, fit);
         } else {
             low = trial;
         }
-        let settled = best.segments.count() == most || !best.exact;
+        let settled = best.n_segments == most || !best.exact;
         if high <= low * if settled { FOUND } else { SIMULTANEOUS } {
             break;
         }
@@ -56,11 +56,11 @@ type Criterion = fn(&Problem, &FusedSignal, &Noise) -> f64;
 
 /// The fit with the least `criterion`; of equal ones, the least shrunk.
 pub(super) fn by_criterion(problem: &mut Problem, criterion: Criterion) -> Result<FusedSignal> {
-    let (noise, fewest) = (Noise::of(problem), problem.fit(f64::INFINITY)?.segments.count());
+    let (noise, fewest) = (Noise::of(problem), problem.fit(f64::INFINITY)?.n_segments);
     let mut best = (f64::INFINITY, problem.fit(0.0)?);
     let mut judge = |fusion: f64, best: &mut (f64, FusedSignal)| -> Result<usize> {
         let fit = problem.fit(fusion)?;
-        let (score, count) = (criterion(problem, &fit, &noise), fit.segments.count());
+        let (score, count) = (criterion(problem, &fit, &noise), fit.n_segments);
         if score * SIMULTANEOUS < best.0
             || (score <= best.0 * SIMULTANEOUS && fusion < best.1.fusion)
         {
@@ -87,18 +87,20 @@ pub(super) fn sure(_: &Problem, fit: &FusedSignal, noise: &Noise) -> f64 {
 
 /// Schwarz's criterion of the refitted means. A segment has two parameters: its level and its place.
 pub(super) fn bic(problem: &Problem, fit: &FusedSignal, noise: &Noise) -> f64 {
-    let means = fit.segments.means();
+    let segments = fit.segments();
     let square = |(point, label): (usize, u32)| {
         let zeroed = problem.sparsity > 0.0 && fit.values[point] == 0.0;
-        let (weight, refit) =
-            (problem.observed.weight(point), if zeroed { 0.0 } else { means[label as usize] });
+        let (weight, refit) = (
+            problem.observed.weight(point),
+            if zeroed { 0.0 } else { segments.means[label as usize] },
+        );
         if weight > 0.0 {
             weight * ((problem.observed.y[point] - refit) / noise.sd).powi(2)
         } else {
             0.0
         }
     };
-    let rss: f64 = fit.segments.labels().into_iter().enumerate().map(square).sum();
+    let rss: f64 = segments.labels().into_iter().enumerate().map(square).sum();
     rss + 2.0 * (noise.points as f64).ln() * fit.df as f64
 }
 

@@ -2,7 +2,7 @@
 
 use super::gaps::{Bridged, absorb_empty_regions};
 use super::observed::Observed;
-use super::segments::{Part, Segments, Tally};
+use super::segments::{Part, Partition, Segments, Tally};
 use super::{choose, runs};
 use crate::error::require;
 use crate::num::memory;
@@ -51,8 +51,10 @@ impl From<Fusion> for SignalParams {
 pub struct FusedSignal {
     /// The fit at each point, gaps included.
     pub values: Vec<f64>,
-    /// The connected sets on which the fit is constant.
-    pub segments: Segments,
+    /// The number of connected sets on which the fit is constant.
+    pub n_segments: usize,
+    /// What [`segments`](Self::segments) needs beside the values.
+    pub partition: Partition,
     /// The penalty on differences, as given or chosen.
     pub fusion: f64,
     /// The weighted residual sum of squares.
@@ -65,6 +67,13 @@ pub struct FusedSignal {
     pub df: usize,
     /// Whether the fit is the optimum up to rounding, with its true regions, and not stopped by `tol`.
     pub exact: bool,
+}
+
+impl FusedSignal {
+    /// The segments, with their refitted means.
+    pub fn segments(&self) -> Segments {
+        self.partition.segments(&self.values)
+    }
 }
 
 /// Minimises ½ Σ wᵢ(yᵢ − bᵢ)² + sparsity·Σ|bᵢ| + fusion·Σ cₑ|bᵢ − bⱼ| over the edges of `graph`.
@@ -80,7 +89,7 @@ pub struct FusedSignal {
 /// let (y, chain) = ([1.0, 5.0, 2.0, 8.0], Graph::chain(4, None)?);
 /// let fit = fused_signal(&y, None, &chain, Fusion::Value(1.0).into(), &Exec::default())?;
 /// assert_eq!(fit.values, [2.0, 3.5, 3.5, 7.0]);
-/// assert_eq!(fit.segments.means(), [1.0, 3.5, 8.0]);
+/// assert_eq!(fit.segments().means, [1.0, 3.5, 8.0]);
 /// # Ok::<(), knotwork::Error>(())
 /// ```
 pub fn fused_signal(
@@ -144,25 +153,25 @@ impl Problem<'_> {
             (Tally { gap, ..self.tally_regions(&values) }, exact)
         } else if *has_gaps || self.sparsity > 0.0 {
             let gap = self.fit_chain(chain, &mut values)?;
-            (Tally { gap, ..runs::tally(&chain, 0, &values) }, true)
+            (Tally { gap, ..runs::tally::<true>(&chain, 0, &values) }, true)
         } else {
             (runs::solve(&chain, self.exec, &mut values)?, true)
         };
-        let (mut objective, mut df) = (tally.objective(fusion), tally.segments.count());
+        let (mut objective, mut df) = (tally.objective(fusion), tally.n_segments);
         if *has_gaps || self.sparsity > 0.0 {
             let observed =
                 values.iter().enumerate().filter(|&(point, _)| self.observed.weight(point) > 0.0);
             objective += self.sparsity * observed.map(|(_, value)| value.abs()).sum::<f64>();
-            let segments = tally.segments.starts().into_iter().zip(tally.segments.means());
-            df = segments
-                .filter(|&(start, mean)| {
-                    !mean.is_nan() && (self.sparsity == 0.0 || values[start] != 0.0)
-                })
-                .count();
+            let Segments { values, means, .. } = tally.partition.segments(&values);
+            let is_free = |(value, mean): &(f64, f64)| {
+                !mean.is_nan() && (self.sparsity == 0.0 || *value != 0.0)
+            };
+            df = values.into_iter().zip(means).filter(is_free).count();
         }
         Ok(FusedSignal {
             values,
-            segments: tally.segments,
+            n_segments: tally.n_segments,
+            partition: tally.partition,
             fusion,
             rss: tally.rss,
             objective,
@@ -223,12 +232,12 @@ impl Problem<'_> {
             .zip(sums)
             .map(|(&start, [excess, total])| values[start as usize] + excess / total)
             .collect();
-        let segments = Segments {
-            points: values.len(),
+        let partition = Partition {
             parts: vec![Part { starts, means }],
-            labels: Some(regions.of),
+            fusion: 0.0,
+            regions: Some(regions.of),
         };
-        Tally { segments, rss, variation, gap: 0.0 }
+        Tally { partition, n_segments: regions.count, rss, variation, gap: 0.0 }
     }
 }
 

@@ -15,7 +15,7 @@ mod trend;
 
 pub use fused::{FusedSignal, Fusion, SignalParams, fused_signal};
 pub use path::{FusedPath, fused_signal_path};
-pub use segments::Segments;
+pub use segments::{Partition, Segments};
 pub use trend::{Trend, TrendFilter};
 
 pub(crate) const READERS: &[crate::estimator::Reader] = &[Trend::READER];

@@ -7,7 +7,7 @@ use super::curve::Curve;
 use super::spline::Piece;
 use crate::num::{simd, sort, stats};
 use crate::sparse::prox::{Chain, FusedProx, Graph};
-use crate::sparse::signal::runs;
+use crate::sparse::signal::{Segments, runs};
 use crate::{Exec, Result};
 
 /// Positions closer than this share of their range are one position.
@@ -147,12 +147,13 @@ impl Path for Steps<'_> {
         let chain = Chain { y, weights: Some(weights), edge_weights: None, fusion, ends: [0.0; 2] };
         let mut values = vec![0.0; y.len()];
         let tally = runs::solve(&chain, exec, &mut values)?;
-        let firsts = tally.segments.starts();
+        let Segments { starts: firsts, values: coefficients, .. } =
+            tally.partition.segments(&values);
         // A start belongs to the piece before it, so it must stay below the next point.
         let between = |first: usize| x[first - 1].midpoint(x[first]).min(x[first].next_down());
         let starts =
             firsts.iter().map(|&first| if first == 0 { x[0] } else { between(first) }).collect();
-        let coefficients = firsts.iter().map(|&first| values[first]).collect();
+
         Ok(Fit {
             curve: Curve { degree: 0, unit: 1.0, starts, coefficients },
             rss: tally.rss,
