@@ -41,27 +41,23 @@ impl Bridged {
     /// weakest edge, the most central of several. Gaps that reach no kept point keep their value in `out`.
     pub fn spread(&self, fit: &[f64], edge_weights: Option<&[f64]>, out: &mut [f64]) {
         let weight = |edge: usize| edge_weights.map_or(1.0, |edges| edges[edge]);
-        for (at, (&place, &value)) in self.places.iter().zip(fit).enumerate() {
-            // The edges in the gaps on each side; the one that parts two kept points stops both.
-            let parting = |from: usize, to: usize| {
+        let cut = |edge: &usize| weight(*edge) == 0.0;
+        let (first, last) = (self.places[0], self.places[fit.len() - 1]);
+        out[(0..first).rfind(cut).map_or(0, |edge| edge + 1)..=first].fill(fit[0]);
+        let end = (last..out.len() - 1).find(cut).unwrap_or(out.len() - 1);
+        out[last..=end].fill(fit[fit.len() - 1]);
+        for (pair, values) in self.places.windows(2).zip(fit.windows(2)) {
+            let (from, to) = (pair[0], pair[1]);
+            out[to] = values[1];
+            if to > from + 1 {
                 let off_centre = |edge: usize| (2 * edge).abs_diff(from + to - 1);
-                (from..to).min_by(|&a, &b| {
+                let order = |&a: &usize, &b: &usize| {
                     weight(a).total_cmp(&weight(b)).then(off_centre(a).cmp(&off_centre(b)))
-                })
-            };
-            let least = at
-                .checked_sub(1)
-                .and_then(|before| parting(self.places[before], place))
-                .map_or(0, |edge| edge + 1);
-            let most = self
-                .places
-                .get(at + 1)
-                .and_then(|&next| parting(place, next))
-                .unwrap_or(out.len() - 1);
-            let first =
-                (least..place).rfind(|&edge| weight(edge) == 0.0).map_or(least, |edge| edge + 1);
-            let last = (place..most).find(|&edge| weight(edge) == 0.0).unwrap_or(most);
-            out[first..=last].fill(value);
+                };
+                let parting = (from..to).min_by(order).unwrap_or(from);
+                out[from..=(from..to).find(cut).unwrap_or(parting)].fill(values[0]);
+                out[(from..to).rfind(cut).unwrap_or(parting) + 1..to].fill(values[1]);
+            }
         }
     }
 }

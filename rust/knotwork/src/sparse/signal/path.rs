@@ -152,14 +152,19 @@ impl FusedPath {
         if touching { now } else { distance / speed.abs() }
     }
 
+    /// An edge's place in the heap, unless its blocks are not closing. Positive floats sort as
+    /// their bits do. An entry is stale once `merges` no longer agrees.
+    fn entry(&self, edge: usize) -> Option<Reverse<(u64, usize)>> {
+        self.merges[edge].is_finite().then(|| Reverse((self.merges[edge].to_bits(), edge)))
+    }
+
     fn trace(&mut self, exec: &Exec) -> Result<()> {
         let mut blocks: Vec<Block> = (0..self.kept.y.len()).map(|at| self.point(at)).collect();
-        // Positive floats sort as their bits do. An entry is stale if `merges` no longer agrees.
         let mut meetings = Vec::new();
         for edge in 0..self.merges.len() {
             if self.links(edge) {
                 self.merges[edge] = self.meeting(&blocks[edge], &blocks[edge + 1], 0.0);
-                meetings.push(Reverse((self.merges[edge].to_bits(), edge)));
+                meetings.extend(self.entry(edge));
             }
         }
         let (mut meetings, mut fused) = (BinaryHeap::from(meetings), vec![false; blocks.len()]);
@@ -189,7 +194,7 @@ impl FusedPath {
             for edge in [block.first.wrapping_sub(1), block.last] {
                 if self.links(edge) {
                     self.merges[edge] = self.meeting(&blocks[edge], &blocks[edge + 1], now);
-                    meetings.push(Reverse((self.merges[edge].to_bits(), edge)));
+                    meetings.extend(self.entry(edge));
                 }
             }
         }
