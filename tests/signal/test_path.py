@@ -46,6 +46,19 @@ def test_the_path_starts_at_the_largest_fusion():
     assert_allclose(path.values(fusions, 0.05), expected, atol=1e-12)
 
 
+@pytest.mark.parametrize("unit", [0.1, 1 / 3, 1e-140])
+def test_rounded_data_have_the_same_segments_in_any_unit(unit):
+    """Whole numbers tie exactly, and their multiples only to within rounding."""
+    y = np.round(np.random.default_rng(0).normal(size=100_000))
+    for fusion in (0.5, 1, 3):
+        whole, fit = fused_signal(y, fusion), fused_signal(y * unit, fusion * unit)
+        assert_array_equal(fit.labels, whole.labels)
+        assert fit.gap < 1e-20 * fit.objective
+    for scale in (1, unit):
+        path = fused_signal_path(y * scale)
+        assert path.n_segments[np.sum(path.fusions > 3.000001 * scale)] == whole.n_segments
+
+
 def test_a_path_owns_its_data_and_pickles():
     y = np.array([1.0, 5, 2, 8])
     path = fused_signal_path(y)

@@ -126,6 +126,15 @@ def test_every_penalty_converges_on_awkward_positions(degree, spacing):
         )
 
 
+@degrees
+def test_near_ties_are_ties(degree):
+    x, _, y = wave(400)
+    x = np.round(x, 2) + 1
+    blurred = x + np.random.default_rng(0).uniform(0, 1e-12, len(x))
+    expected = TrendFilter(degree).fit(x, y).predict(x)
+    assert_allclose(TrendFilter(degree).fit(blurred, y).predict(blurred), expected, atol=1e-8)
+
+
 def test_degree_zero_is_the_fused_signal():
     x, _, y = wave(300)
     assert_allclose(

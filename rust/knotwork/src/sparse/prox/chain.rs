@@ -8,8 +8,10 @@
 
 use std::ops::Range;
 
-/// A step this small beside the values it joins is rounding: the two sides are one segment.
+/// A step this small beside the data around it is rounding: the two sides are one segment.
 const TIE: f64 = 16.0 * f64::EPSILON;
+/// The points before a step that count as around it.
+const TIE_POINTS: usize = 16;
 /// The first window in which [`Chain::certain_jump`] looks.
 const FIRST_WINDOW: usize = 256;
 
@@ -121,9 +123,22 @@ impl<'a> Chain<'a> {
 
     /// Writes the segment `next`, which follows `done`.
     #[inline(always)]
-    pub(super) fn settle(&self, done: Settled, mut next: Settled, out: &mut [f64]) -> Settled {
-        if (next.value - done.value).abs() <= TIE * (next.value.abs() + self.y[done.end].abs()) {
-            next.value = done.value;
+    pub(super) fn settle<const PLAIN: bool>(
+        &self,
+        done: Settled,
+        mut next: Settled,
+        out: &mut [f64],
+    ) -> Settled {
+        // The data in a segment lie within a few flows of its value, which rules out most steps cheaply.
+        let rise = next.value - done.value;
+        let reach = 4.0 * done.outflow.abs() / self.weight::<PLAIN>(done.end);
+        if rise.abs() <= TIE * (next.value.abs() + reach) {
+            let near = &self.y[done.end.saturating_sub(TIE_POINTS)..next.end];
+            let size = near.iter().fold(0.0, |size, y| if y.abs() > size { y.abs() } else { size });
+            // Only rounding can step against the flow.
+            if rise.abs() <= TIE * size || rise * done.outflow.signum() > 0.0 {
+                next.value = done.value;
+            }
         }
         // Writing past the end spares a short segment a mispredicted loop; the next overwrites it.
         match out[done.end..].first_chunk_mut::<8>() {

@@ -110,6 +110,6 @@ impl Chain<'_> {
             weight += self.weight::<PLAIN>(point);
         }
         let value = origin + (excess + (done.outflow - span.outflow)) / weight;
-        self.settle(done, Settled { end: span.end, value, outflow: span.outflow }, out)
+        self.settle::<PLAIN>(done, Settled { end: span.end, value, outflow: span.outflow }, out)
     }
 }

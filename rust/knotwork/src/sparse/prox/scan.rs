@@ -74,7 +74,7 @@ impl Chain<'_> {
             let earned = STEPS_PER_POINT * (next.end - progress.done.end);
             progress.credit =
                 (progress.credit + earned as isize - steps as isize).min(2 * n as isize);
-            progress.done = self.settle(progress.done, next, out);
+            progress.done = self.settle::<PLAIN>(progress.done, next, out);
         }
     }
 
@@ -91,7 +91,7 @@ impl Chain<'_> {
             while lone > MOSTLY_LONE
                 && let Some(next) = self.lone_point::<PLAIN>(done.end, done.outflow)
             {
-                done = self.settle(done, next, out);
+                done = self.settle::<PLAIN>(done, next, out);
                 lone = lone + LONE_STEP - (lone >> LONE_MEMORY);
             }
             if credit < 0 {
@@ -116,7 +116,7 @@ impl Chain<'_> {
             if !self.step::<PLAIN>(&mut bounds, first_block.min(self.y.len() - 1), share) {
                 break Some(bounds);
             }
-            done = self.settle(
+            done = self.settle::<PLAIN>(
                 done,
                 self.close::<PLAIN>(&bounds, bounds.floor_at < bounds.ceiling_at),
                 out,

@@ -15,7 +15,7 @@ use crate::sparse::prox::{Graph, shrink};
 use crate::{Error, Exec, Result};
 
 /// Means or penalties this close, beside their size, differ by rounding.
-const TIE: f64 = 64.0 * f64::EPSILON;
+const TIE: f64 = 16.0 * f64::EPSILON;
 /// The merges between two looks at the cancel flag.
 const MERGES_PER_CHECK: usize = 1 << 14;
 
@@ -43,6 +43,8 @@ struct Block {
     last: usize,
     mean: f64,
     weight: f64,
+    /// The largest size among its data, which sets the rounding of its mean.
+    size: f64,
 }
 
 /// Traces the fit of a chain from no fusion to complete fusion. Edge weights may be 0 or 1 only.
@@ -123,7 +125,7 @@ impl FusedPath {
 
     fn point(&self, at: usize) -> Block {
         let weight = self.kept.weights.as_ref().map_or(1.0, |weights| weights[at]);
-        Block { first: at, last: at, mean: self.kept.y[at], weight }
+        Block { first: at, last: at, mean: self.kept.y[at], weight, size: self.kept.y[at].abs() }
     }
 
     /// Whether there is an edge after `point`, and it can fuse.
@@ -147,8 +149,7 @@ impl FusedPath {
         let rise = self.rise(left.last);
         let (distance, speed) =
             (rise * (right.mean - left.mean), rise * (self.drift(left) - self.drift(right)));
-        let touching =
-            distance - now * speed <= TIE * (left.mean.abs() + right.mean.abs() + now * speed);
+        let touching = distance - now * speed <= TIE * (left.size + right.size + now * speed);
         if touching { now } else { distance / speed.abs() }
     }
 
@@ -225,6 +226,6 @@ impl Block {
     fn joined(&self, right: &Block) -> Block {
         let weight = self.weight + right.weight;
         let mean = self.mean + (right.mean - self.mean) * (right.weight / weight);
-        Block { first: self.first, last: right.last, mean, weight }
+        Block { first: self.first, last: right.last, mean, weight, size: self.size.max(right.size) }
     }
 }

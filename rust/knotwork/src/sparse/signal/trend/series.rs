@@ -10,8 +10,12 @@ use crate::sparse::prox::{Chain, FusedProx, Graph};
 use crate::sparse::signal::{Segments, runs};
 use crate::{Exec, Result};
 
-/// Positions closer than this share of their range are one position.
-const TIED: f64 = 4.0 * f64::EPSILON;
+/// Positions closer than this share of their range are one position, since differences
+/// across them would be mostly rounding.
+const TIED: f64 = 1e-10;
+/// Near zero, where skewed data crowd, the share is of their own size, but of no less than
+/// this much of the range.
+const NEAR_ZERO: f64 = 1e-5;
 /// The highest degree.
 pub(super) const MAX_DEGREE: usize = 3;
 /// The points in one parallel task, on average.
@@ -64,6 +68,11 @@ pub(super) trait Path: Send {
     fn fit(&mut self, fusion: f64, limits: Limits, exec: &Exec) -> Result<Fit>;
 }
 
+/// The distance from the scaled position `x` within which another is the same.
+pub(super) fn resolution(x: f64) -> f64 {
+    TIED * x.abs().clamp(NEAR_ZERO, 1.0)
+}
+
 impl Rows {
     pub fn new(mut x: Vec<f64>, mut y: Vec<f64>, weights: Option<Vec<f64>>) -> Self {
         let [low, high] = simd::range(&x);
@@ -81,7 +90,7 @@ impl Rows {
         for row in self.order.iter().map(|&row| row as usize).filter(|&row| keep(row)) {
             let (x, y, weight) = (self.x[row], self.y[row], self.weights[row]);
             if let Some(last) =
-                series.len().checked_sub(1).filter(|&last| x - series.x[last] <= TIED)
+                series.len().checked_sub(1).filter(|&last| x - series.x[last] <= resolution(x))
             {
                 let (total, away) = (series.weights[last] + weight, y - series.y[last]);
                 series.scatter += away * away * weight * (series.weights[last] / total);

@@ -1,6 +1,7 @@
 //! Cross-validation of a trend filter, with folds that respect the order of the points.
 
-use super::series::{Limits, Rows, Series};
+use super::curve::Curve;
+use super::series::{Limits, Rows, Series, resolution};
 use crate::num::folds::Fold;
 use crate::num::{simd, stats};
 use crate::sparse::path::CrossValidation;
@@ -68,7 +69,7 @@ pub(super) fn cross_validate(
                         (
                             squares
                                 + rows.weights[row]
-                                    * (rows.y[row] - fit.curve.at(rows.x[row])).powi(2),
+                                    * (rows.y[row] - predict(&fit.curve, rows.x[row])).powi(2),
                             weight + rows.weights[row],
                         )
                     });
@@ -89,4 +90,14 @@ pub(super) fn cross_validate(
         }
     }
     Ok(curve)
+}
+
+/// With even spacing a held-out point lies exactly on any step between its neighbours. It gets the
+/// mean of the two sides, or rounding would pick one.
+fn predict(curve: &Curve, x: f64) -> f64 {
+    if curve.degree > 0 {
+        return curve.at(x);
+    }
+    let reach = resolution(x) + 4.0 * f64::EPSILON * x.abs();
+    curve.at(x - reach).midpoint(curve.at(x + reach))
 }
