@@ -91,8 +91,8 @@ class M5(SingleTree, Regressor):
     >>> print(M5(smoothing=0, sd_fraction=0).fit(x, y).summary())
     M5 model tree: 2 leaves, depth 1, from 100 rows
     <BLANKLINE>
-    x0 <= 49: 1 + 1 * x0  [50 rows]
-    x0 > 49: 500 - 2 * x0  [50 rows]
+    x0 <= 49.5: 1 + 1 * x0  [50 rows]
+    x0 > 49.5: 500 - 2 * x0  [50 rows]
     <BLANKLINE>
     Predictions are held to [-398, 799].
     """

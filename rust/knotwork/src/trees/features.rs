@@ -9,8 +9,7 @@ use super::linear::{Linear, Term};
 use crate::num::{memory, sort::argsort, stats};
 use crate::{Exec, Result, Training};
 
-/// A training value within this share of a gap's width from its middle counts as the middle, so
-/// that rounding does not decide the side of values on a grid.
+/// A threshold may miss the middle between two values by this share of their distance.
 const MIDDLE: f64 = 1e-6;
 /// A value and two sort positions: the first order, and the one that a tree rearranges.
 const BYTES_A_CELL: f64 = 16.0;
@@ -66,14 +65,24 @@ pub(super) struct Feature<'a> {
     typical: Option<f64>,
     /// The rows by ascending value.
     pub order: Vec<u32>,
+    /// Whether every value is a decimal of up to 15 digits, as if typed.
+    decimal: bool,
 }
 
 impl<'a> Feature<'a> {
     fn new(training: &'a Training, column: usize, kind: Kind, fill: f64, scaled: bool) -> Self {
         let (raw, known) = (training.column(column), &training.schema.features()[column]);
         let typical = (!known.has_gaps()).then(|| known.typical());
-        let mut feature =
-            Self { column, kind, scale: Scale::NONE, raw, fill, typical, order: Vec::new() };
+        let mut feature = Self {
+            column,
+            kind,
+            scale: Scale::NONE,
+            raw,
+            fill,
+            typical,
+            order: Vec::new(),
+            decimal: kind == Kind::Number && all_decimal(raw, known.range()),
+        };
         let values: Vec<f64> = (0..raw.len()).map(|row| feature.filled(row)).collect();
         feature.order = argsort(&values);
         if scaled && kind == Kind::Number {
@@ -112,12 +121,6 @@ impl<'a> Feature<'a> {
         let mut condition = Condition { column: self.column, test, missing };
         condition.missing = self.typical.map_or(missing, |typical| condition.holds(typical));
         condition
-    }
-
-    /// The largest training value that is not above `limit`, which one value at least must meet.
-    fn floor(&self, limit: f64) -> f64 {
-        let count = self.order.partition_point(|&row| self.filled(row as usize) <= limit);
-        self.filled(self.order[count - 1] as usize)
     }
 }
 
@@ -162,13 +165,12 @@ impl<'a> Features<'a> {
         } else if high == f64::INFINITY {
             (Test::Always, false)
         } else {
-            let (middle, slack) = (low / 2.0 + high / 2.0, high * MIDDLE - low * MIDDLE);
-            let seen = feature.floor((middle + slack).min(high.next_down()).max(low));
-            let threshold = if self.linear || seen >= middle - slack {
-                seen
-            } else {
-                shortest_near(middle, slack).clamp(low, high.next_down())
-            };
+            let middle = low / 2.0 + high / 2.0;
+            let slack = (MIDDLE * (high - low)).max(2.0 * f64::EPSILON * middle.abs());
+            // A value halfway goes left in any units. Decimals hit the middle exactly; other
+            // numbers can miss it by rounding, so for them the threshold lies just above.
+            let aim = if feature.decimal { middle } else { middle + slack };
+            let threshold = shortest_near(aim, slack).clamp(low, high.next_down());
             (Test::AtMost(threshold), gaps_low.unwrap_or(feature.fill <= threshold))
         };
         feature.condition(test, missing)
@@ -205,14 +207,20 @@ impl<'a> Features<'a> {
     }
 }
 
-/// A number within `slack` of `value` that prints briefly: 5.15 for 5.1499999999999995.
-fn shortest_near(value: f64, slack: f64) -> f64 {
+/// `value` to so many decimal places, if that can be computed exactly.
+fn to_places(value: f64, places: f64) -> Option<f64> {
     // Powers of ten are exact up to here, so the quotient is the double nearest to the decimal.
     const EXACT_POWERS: f64 = 22.0;
-    let places = 1.0 - slack.log10().floor();
-    if !(0.0..=EXACT_POWERS).contains(&places) {
-        return value;
-    }
-    let power = 10f64.powi(places as i32);
-    (value * power).round() / power
+    let power = (0.0..=EXACT_POWERS).contains(&places).then(|| 10f64.powi(places as i32))?;
+    Some((value * power).round() / power)
+}
+
+/// A number within `slack` of `value` that prints briefly: 5.15 for 5.1499999999999995.
+fn shortest_near(value: f64, slack: f64) -> f64 {
+    to_places(value, -slack.log10().floor()).unwrap_or(value)
+}
+
+fn all_decimal(values: &[f64], [low, high]: [f64; 2]) -> bool {
+    let places = f64::from(f64::DIGITS) - low.abs().max(high.abs()).log10().ceil();
+    values.iter().all(|&value| value.is_nan() || to_places(value, places) == Some(value))
 }

@@ -4,6 +4,9 @@ use std::ops::{Add, AddAssign, Div, Mul, Sub};
 
 use pulp::Simd;
 
+/// Vectors of rows that a model is evaluated on at once, to hide the latency of each one's sum.
+pub(super) const CHAINS: usize = 4;
+
 /// As many numbers as the processor handles at once.
 #[derive(Clone, Copy)]
 pub(super) struct Lanes<S: Simd>(pub S, pub S::f64s);
@@ -57,6 +60,16 @@ impl<S: Simd> Lanes<S> {
     #[inline(always)]
     pub fn store(self, out: &mut [f64]) {
         S::as_mut_simd_f64s(&mut out[..S::F64_LANES]).0[0] = self.1;
+    }
+
+    /// Stores as many lanes as `out` has room for.
+    #[inline(always)]
+    pub fn store_some(self, out: &mut [f64]) {
+        if out.len() >= S::F64_LANES {
+            self.store(out)
+        } else {
+            self.0.partial_store_f64s(out, self.1)
+        }
     }
 
     /// `self * factor + addend`.

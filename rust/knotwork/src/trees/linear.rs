@@ -1,7 +1,9 @@
 //! The linear models of rules and leaves, and the limits put on their values.
 
+use pulp::Simd;
 use serde::{Deserialize, Serialize};
 
+use super::lanes::{CHAINS, Lanes};
 use crate::error::{intact, require};
 use crate::{Error, Feature, Result, Schema};
 
@@ -24,9 +26,6 @@ pub struct Linear {
     /// The slopes, by ascending column.
     pub terms: Vec<Term>,
 }
-
-/// Rows whose fitted values stay in the first-level cache while every term is added.
-const RUN: usize = 512;
 
 impl Linear {
     /// The value for one row, given a function from a column's index to the row's entry. A gap counts
@@ -75,15 +74,36 @@ impl Linear {
 
     /// Writes the values for the rows of `columns` from `start` on.
     #[inline(always)]
-    pub(super) fn fitted(&self, columns: &[&[f64]], start: usize, out: &mut [f64]) {
-        for (index, run) in out.chunks_mut(RUN).enumerate() {
-            run.fill(self.intercept);
+    pub(super) fn fitted<S: Simd>(
+        &self,
+        simd: S,
+        columns: &[&[f64]],
+        start: usize,
+        out: &mut [f64],
+    ) {
+        let (lanes, intercept) = (S::F64_LANES, Lanes::splat(simd, self.intercept));
+        let (runs, rest) = out.split_at_mut(out.len() - out.len() % (CHAINS * lanes));
+        for (run, start) in
+            runs.chunks_exact_mut(CHAINS * lanes).zip((start..).step_by(CHAINS * lanes))
+        {
+            let mut sums = [intercept; CHAINS];
             for term in &self.terms {
-                let values = &columns[term.column][start + index * RUN..][..run.len()];
-                for (sum, value) in run.iter_mut().zip(values) {
-                    *sum += term.slope * value;
+                let values = columns[term.column][start..][..CHAINS * lanes].chunks_exact(lanes);
+                for (sum, values) in sums.iter_mut().zip(values) {
+                    *sum = Lanes::splat(simd, term.slope).mul_add(Lanes::load(simd, values), *sum);
                 }
             }
+            for (sum, out) in sums.into_iter().zip(run.chunks_exact_mut(lanes)) {
+                sum.store(out);
+            }
+        }
+        for (out, start) in rest.chunks_mut(lanes).zip((start + runs.len()..).step_by(lanes)) {
+            let mut sum = intercept;
+            for term in &self.terms {
+                let values = Lanes::load_some(simd, &columns[term.column][start..]);
+                sum = Lanes::splat(simd, term.slope).mul_add(values, sum);
+            }
+            sum.store_some(out);
         }
     }
 

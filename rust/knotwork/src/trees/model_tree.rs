@@ -55,7 +55,8 @@ impl<'a> Arranged<'a> {
     }
 }
 
-/// For each node, the numeric features that are tested above it, at it or below it.
+/// For each node, the numeric features that are tested above it, at it or below it. A lone root
+/// has them all, unless there are more than 64 features.
 pub(super) struct Candidates {
     words: usize,
     bits: Vec<u64>,
@@ -74,6 +75,12 @@ impl Candidates {
             if let Some(feature) = tested(node) {
                 path[index * words + feature / 64] |= 1 << (feature % 64);
             }
+        }
+        if nodes.len() == 1 && words == 1 {
+            // Too few rows to split may still be enough for a line.
+            let numeric =
+                features.list.iter().map(|feature| u64::from(feature.kind == Kind::Number));
+            path[0] = numeric.enumerate().fold(0, |word, (bit, on)| word | on << bit);
         }
         // A node's set is the union of the paths to the leaves under it.
         for index in (0..nodes.len()).rev() {

@@ -17,7 +17,7 @@ use crate::{Exec, Feature, Result, Schema, Training};
 /// A numeric difference of this many standard deviations counts in full.
 const FULL_SDS: f64 = 5.0;
 /// With more columns than this, scanning blocks of rows beats descending the tree.
-const TREE_DIMS: usize = 3;
+const TREE_DIMS: usize = 5;
 const LEAF_SIZE: usize = 32;
 
 /// The distinct training rows.

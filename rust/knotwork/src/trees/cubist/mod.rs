@@ -28,6 +28,7 @@ mod prune;
 mod report;
 mod rules;
 mod screen;
+mod smooth;
 
 use std::sync::Arc;
 

@@ -46,6 +46,8 @@ pub(super) struct Nearest<'a> {
     counts: &'a [u32],
     weights: &'a [f64],
     without: Option<usize>,
+    /// Whether any row offered so far stands for several.
+    copies: bool,
     found: SmallVec<[Found; 128]>,
 }
 
@@ -58,7 +60,16 @@ impl<'a> Nearest<'a> {
         without: Option<usize>,
     ) -> Self {
         let (places, found) = (places as u32, SmallVec::new());
-        Self { places, slack: 0.0, radius: top(reach), counts, weights, without, found }
+        Self {
+            places,
+            slack: 0.0,
+            radius: top(reach),
+            counts,
+            weights,
+            without,
+            copies: false,
+            found,
+        }
     }
 
     /// Allows for offered distances that are off by up to `slack`.
@@ -105,6 +116,7 @@ impl Collector for Nearest<'_> {
             return;
         }
         let new = Found { distance, position: position as u32, count: self.counts[position] };
+        self.copies |= new.count > 1;
         self.found.push(new);
         let found = &mut self.found[..];
         let mut at = found.len() - 1;
@@ -114,18 +126,23 @@ impl Collector for Nearest<'_> {
         }
         found[at] = new;
 
-        let mut rows = 0_u32;
-        for next in found.iter() {
-            let before = rows;
-            rows = rows.saturating_add(next.count);
-            if before < self.places && rows >= self.places {
-                self.radius =
-                    self.radius.min(top(rounded(next.distance + self.slack)) + self.slack);
+        // The distance within which there are so many rows.
+        let enclosing = |rows: u32| match self.copies {
+            false => found.get(rows as usize - 1).map(|found| found.distance),
+            true => {
+                let mut left = i64::from(rows);
+                let last = found.iter().find(|found| {
+                    left -= i64::from(found.count);
+                    left <= 0
+                });
+                last.map(|found| found.distance)
             }
-            if rows >= HELD {
-                self.radius = self.radius.min(next.distance + 2.0 * self.slack + EQUAL);
-                break;
-            }
+        };
+        if let Some(distance) = enclosing(self.places) {
+            self.radius = self.radius.min(top(rounded(distance + self.slack)) + self.slack);
+        }
+        if let Some(distance) = enclosing(HELD) {
+            self.radius = self.radius.min(distance + 2.0 * self.slack + EQUAL);
         }
         let beyond = found.iter().rev().take_while(|found| found.distance > self.radius).count();
         self.found.truncate(self.found.len() - beyond);

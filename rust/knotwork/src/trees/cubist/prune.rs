@@ -1,6 +1,6 @@
 //! Pruning by the adjusted error of the whole tree, and then down to the rule limit.
 
-use super::member::Smoothed;
+use super::smooth::Smoothed;
 use crate::trees::grow::{Grown, TIE};
 use crate::trees::linear::adjusted;
 use crate::{Exec, Result};

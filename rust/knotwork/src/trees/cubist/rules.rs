@@ -4,8 +4,11 @@
 //! condition is dropped if the rows that fail it alone would gain by adding the rule to their mean.
 //! Conditions are bitsets over the rows, so a rule costs O(conditions × n / 64) plus those rows.
 
+use pulp::Simd;
+
 use super::{Params, Rule};
-use crate::num::{simd, stats};
+use crate::num::simd::{self, kernel};
+use crate::num::stats;
 use crate::trees::condition::merged;
 use crate::trees::features::{Features, Kind, Scale};
 use crate::trees::grow::{Grown, GrownSplit, Workspace};
@@ -39,6 +42,18 @@ pub(super) struct Writer<'a> {
     known: Vec<bool>,
 }
 
+kernel! {
+    /// The rules of a tree, by ascending mean.
+    pub(super) fn rules[simd]<'a>(
+        writer: Writer<'a>,
+        nodes: &'a [Grown],
+        models: &'a [Linear],
+        exec: &'a Exec,
+    ) -> Result<Vec<Rule>> {
+        writer.rules(simd, nodes, models, exec)
+    }
+}
+
 impl<'a> Writer<'a> {
     pub fn new(
         params: &'a Params,
@@ -60,10 +75,21 @@ impl<'a> Writer<'a> {
         }
     }
 
-    /// The rules of a tree, by ascending mean.
-    pub fn rules(mut self, nodes: &[Grown], models: &[Linear], exec: &Exec) -> Result<Vec<Rule>> {
+    #[inline(always)]
+    fn rules<S: Simd>(
+        mut self,
+        simd: S,
+        nodes: &[Grown],
+        models: &[Linear],
+        exec: &Exec,
+    ) -> Result<Vec<Rule>> {
         for (node, model) in nodes.iter().zip(models).filter(|(node, _)| node.split.is_none()) {
-            model.fitted(&self.rows.columns, node.rows.start, &mut self.values[node.rows.clone()]);
+            model.fitted(
+                simd,
+                &self.rows.columns,
+                node.rows.start,
+                &mut self.values[node.rows.clone()],
+            );
         }
         for (running, &value) in self.running.iter_mut().zip(&self.values) {
             running[0] = self.rows.clamp.apply(value);
@@ -78,10 +104,7 @@ impl<'a> Writer<'a> {
                 turned.push(false);
                 continue;
             }
-            let rule = simd::vectorize(
-                #[inline(always)]
-                || self.rule(node, model, &path),
-            )?;
+            let rule = self.rule(simd, node, model, &path)?;
             match rules.iter_mut().find(|other| other.conditions == rule.conditions) {
                 Some(twin) if rule.error < twin.error - EXACT * self.scale.spread => *twin = rule,
                 Some(_) => {}
@@ -114,16 +137,21 @@ impl<'a> Writer<'a> {
 
     /// Makes sure that `values` holds the model's values for one word of rows.
     #[inline(always)]
-    fn evaluate(&mut self, model: &Linear, word: usize) {
+    fn evaluate<S: Simd>(&mut self, simd: S, model: &Linear, word: usize) {
         if !std::mem::replace(&mut self.known[word], true) {
             let end = self.values.len().min((word + 1) * WORD);
-            model.fitted(&self.rows.columns, word * WORD, &mut self.values[word * WORD..end]);
+            model.fitted(simd, &self.rows.columns, word * WORD, &mut self.values[word * WORD..end]);
         }
     }
 
     /// Drops conditions while that pays. Returns those that remain and the rows that they cover.
     #[inline(always)]
-    fn generalise<'p>(&mut self, model: &Linear, path: &'p [Step]) -> (Vec<&'p Step>, Vec<u64>) {
+    fn generalise<'p, S: Simd>(
+        &mut self,
+        simd: S,
+        model: &Linear,
+        path: &'p [Step],
+    ) -> (Vec<&'p Step>, Vec<u64>) {
         let words = self.known.len();
         let mut kept: Vec<(&Step, f64)> = path.iter().map(|step| (step, 0.0)).collect();
         // The rows that fail at least one and at least two conditions, and those already scored.
@@ -146,7 +174,7 @@ impl<'a> Writer<'a> {
                 let fresh = once[word] & !twice[word] & !scored[word];
                 if fresh != 0 {
                     scored[word] |= fresh;
-                    self.evaluate(model, word);
+                    self.evaluate(simd, model, word);
                     for (step, score) in &mut kept {
                         *score += self.gain(word, fresh & step.fails[word]);
                     }
@@ -178,11 +206,17 @@ impl<'a> Writer<'a> {
     }
 
     #[inline(always)]
-    fn rule(&mut self, leaf: &Grown, model: &Linear, path: &[Step]) -> Result<Rule> {
+    fn rule<S: Simd>(
+        &mut self,
+        simd: S,
+        leaf: &Grown,
+        model: &Linear,
+        path: &[Step],
+    ) -> Result<Rule> {
         self.known.fill(false);
-        let (kept, covered) = self.generalise(model, path);
+        let (kept, covered) = self.generalise(simd, model, path);
         for word in (0..covered.len()).filter(|&word| covered[word] != 0) {
-            self.evaluate(model, word);
+            self.evaluate(simd, model, word);
         }
         let rows: Vec<usize> = ones(&covered).collect();
         let pick = |values: &[f64]| rows.iter().map(|&row| values[row]).collect::<Vec<f64>>();

@@ -45,7 +45,8 @@ pub(super) struct Screen {
 
 #[inline(always)]
 fn quantised(place: f64, steps: f64) -> i16 {
-    (place * steps).clamp(-LIMIT, LIMIT).round_ties_even() as i16
+    let scaled = (place * steps).clamp(-LIMIT, LIMIT);
+    (scaled + 0.5_f64.copysign(scaled)) as i16
 }
 
 impl Screen {

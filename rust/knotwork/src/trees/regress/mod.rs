@@ -8,7 +8,6 @@ mod passes;
 mod path;
 
 use super::linear::{Clamp, Linear, Term, adjusted};
-use crate::num::simd;
 use crate::{Exec, Result};
 use path::Path;
 
@@ -78,7 +77,7 @@ impl Fitter {
         exec: &Exec,
     ) -> Result<(Linear, f64)> {
         let (mut model, mut error) = self.fit(sample, exec)?;
-        sample.residuals(&model, residuals);
+        passes::residuals(sample, &model, residuals);
         let limit = OUTLIER * error.max(EXACT);
         let inliers = residuals.iter().filter(|residual| residual.abs() <= limit).count();
         if !model.terms.is_empty() && inliers < residuals.len() {
@@ -91,23 +90,8 @@ impl Fitter {
             (model, error) =
                 self.fit_counting(&Sample { weights: &weights, ..*sample }, inliers, exec)?;
             self.weights = weights;
-            sample.residuals(&model, residuals);
+            passes::residuals(sample, &model, residuals);
         }
         Ok((model, error))
-    }
-}
-
-impl Sample<'_> {
-    fn residuals(&self, model: &Linear, out: &mut Vec<f64>) {
-        out.resize(self.target.len(), 0.0);
-        simd::vectorize(
-            #[inline(always)]
-            || {
-                model.fitted(self.columns, 0, out);
-                for (value, target) in out.iter_mut().zip(self.target) {
-                    *value = target - self.clamp.apply(*value);
-                }
-            },
-        );
     }
 }

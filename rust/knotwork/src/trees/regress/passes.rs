@@ -1,6 +1,6 @@
-//! The two passes over a node's rows: one for cross-products, one for the errors along the path.
+//! The passes over a node's rows: for residuals, cross-products, and the errors along the path.
 //!
-//! Both copy a tile of centred rows into a buffer padded with rows of weight zero, so that their
+//! The last two copy a tile of centred rows into a buffer padded with rows of weight zero, so that their
 //! inner loops stay in cache and have no remainders.
 
 use pulp::Simd;
@@ -8,15 +8,25 @@ use pulp::Simd;
 use super::Sample;
 use super::path::Path;
 use crate::num::simd::{self, kernel};
-use crate::trees::lanes::Lanes;
+use crate::trees::Linear;
+use crate::trees::lanes::{CHAINS, Lanes};
 use crate::{Exec, Result};
 
 /// Rows in a tile.
 const TILE: usize = 256;
 /// Cross-products are formed in squares of this side, which fit in 16 vector registers.
 const SQUARE: usize = 3;
-/// Vectors of rows that are scored at once, to hide the latency of each one's sum.
-const CHAINS: usize = 4;
+
+kernel! {
+    /// Writes the target minus the clamped fit.
+    pub(super) fn residuals[simd]<'a>(sample: &'a Sample<'a>, model: &'a Linear, out: &'a mut Vec<f64>) -> () {
+        out.resize(sample.target.len(), 0.0);
+        model.fitted(simd, sample.columns, 0, out);
+        for (value, target) in out.iter_mut().zip(sample.target) {
+            *value = target - sample.clamp.apply(*value);
+        }
+    }
+}
 
 /// Weighted sums over a node, for each candidate and then the target.
 #[derive(Default)]
