@@ -3,7 +3,6 @@
 from collections.abc import Callable
 
 import numpy as np
-from harness import Result, main, timed
 from KDEpy import FFTKDE
 from kernelsmooth import KernelDensity as Kernelsmooth
 from knotwork import KernelDensity, KernelNB
@@ -11,6 +10,8 @@ from knotwork.density._arguments import Kernel
 from numpy.typing import NDArray
 from scipy.stats import gaussian_kde
 from sklearn.neighbors import KernelDensity as Sklearn
+
+from benches.harness import Result, main, timed
 
 Floats = NDArray[np.float64]
 Case = Callable[[], Result]
@@ -91,7 +92,8 @@ def grid(
     X = normal(rows, d)
     sd = 0.9 * rows ** (-1 / (d + 4))
     # KDEpy's bandwidth is the standard deviation of the kernel on a line.
-    name, radius = {"gaussian": ("gaussian", 1), "epanechnikov": ("epa", np.sqrt(5))}[kernel]
+    name = "epa" if kernel == "epanechnikov" else kernel
+    radius = {"gaussian": 1, "epa": np.sqrt(5), "exponential": np.sqrt(0.5)}[name]
     model = KernelDensity(bandwidth="auto" if rule else sd * radius, kernel=kernel)
     ours, (axes, density) = timed(lambda: model.fit(X).grid(nodes), BUDGET)
     theirs, (places, rival) = timed(lambda: FFTKDE(kernel=name, bw=sd).fit(X)((nodes,) * d), BUDGET)
@@ -162,6 +164,7 @@ CASES = [
     named("grids", lambda: grid("gaussian", 1_000_000, 2, 256, 1)),
     named("grids", lambda: grid("epanechnikov", 1_000_000, 2, 256, 1)),
     named("grids", lambda: grid("gaussian", 50_000, 3, 64, 1)),
+    named("grids", lambda: grid("exponential", 50_000, 2, 256, 1)),
     selection,
     naive_bayes,
 ]

@@ -17,14 +17,14 @@ class _BayesClassifier(Classifier):
 
     def predict_log_proba(self, X: TableLike) -> FloatArray:
         """Return the log probabilities, which stay finite where the probabilities underflow."""
-        return _core.class_log_probabilities(self._model, *self._rows(X))
+        return _core.class_scores(self._model, "log_probabilities", *self._rows(X))
 
     def class_log_density(self, X: TableLike) -> FloatArray:
         """Return each row's log density under each class, of shape (n_samples, n_classes).
 
         Columns that were constant in training take no part.
         """
-        return _core.class_log_densities(self._model, *self._rows(X))
+        return _core.class_scores(self._model, "log_densities", *self._rows(X))
 
 
 class KernelDensityClassifier(_BayesClassifier):
@@ -178,5 +178,5 @@ class KernelNB(_BayesClassifier):
             The difference between two classes on the last axis contributes to their log odds in
             the same way. The class that a column favours most has 0.
         """
-        each = _core.class_contributions(self._model, *self._rows(X))
+        each = _core.class_scores(self._model, "contributions", *self._rows(X))
         return each[..., 1] - each[..., 0] if each.shape[2] == 2 else each

@@ -1,10 +1,11 @@
 //! Kernel sums and density estimation.
 
-use knotwork::Predictor;
 use knotwork::kernel::density::{
     Classifier, ClassifierParams, Model, NaiveParams, Params, SumParams,
 };
+use knotwork::{Frame, Predictor};
 use numpy::{PyArray1, PyArrayMethods};
+use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
 use crate::call::Call;
@@ -103,44 +104,24 @@ fn density_grid<'py>(
     Ok((axes.collect(), array(py, grid.density, &shape)?))
 }
 
+/// One of a classifier's scores for each row and class, by name.
 #[pyfunction]
-fn class_log_probabilities<'py>(
+fn class_scores<'py>(
     py: Python<'py>,
     model: &PyModel,
+    name: &str,
     x: PyFrame<'py>,
     call: Call,
 ) -> PyResult<Floats<'py>> {
     let model: &Classifier = model.get()?;
-    score_rows(py, &x, &call, model.cost(), &[model.outputs()], &|x, out, exec| {
-        model.log_probabilities_into(x, out, exec)
-    })
-}
-
-#[pyfunction]
-fn class_log_densities<'py>(
-    py: Python<'py>,
-    model: &PyModel,
-    x: PyFrame<'py>,
-    call: Call,
-) -> PyResult<Floats<'py>> {
-    let model: &Classifier = model.get()?;
-    score_rows(py, &x, &call, model.cost(), &[model.outputs()], &|x, out, exec| {
-        model.log_densities_into(x, out, exec)
-    })
-}
-
-#[pyfunction]
-fn class_contributions<'py>(
-    py: Python<'py>,
-    model: &PyModel,
-    x: PyFrame<'py>,
-    call: Call,
-) -> PyResult<Floats<'py>> {
-    let model: &Classifier = model.get()?;
-    let each = [model.schema().width(), model.outputs()];
-    score_rows(py, &x, &call, model.cost(), &each, &|x, out, exec| {
-        model.contributions_into(x, out, exec)
-    })
+    let shape = [model.schema().width(), model.outputs()];
+    let (each, score): (_, fn(&_, &Frame<'_>, &mut _, &_) -> _) = match name {
+        "log_probabilities" => (&shape[1..], Classifier::log_probabilities_into),
+        "log_densities" => (&shape[1..], Classifier::log_densities_into),
+        "contributions" => (&shape[..], Classifier::contributions_into),
+        _ => return Err(PyValueError::new_err(format!("there is no score {name:?}"))),
+    };
+    score_rows(py, &x, &call, model.cost(), each, &|x, out, exec| score(model, x, out, exec))
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
@@ -149,7 +130,5 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(density_cdf, module)?)?;
     module.add_function(wrap_pyfunction!(density_ppf, module)?)?;
     module.add_function(wrap_pyfunction!(density_grid, module)?)?;
-    module.add_function(wrap_pyfunction!(class_log_probabilities, module)?)?;
-    module.add_function(wrap_pyfunction!(class_log_densities, module)?)?;
-    module.add_function(wrap_pyfunction!(class_contributions, module)?)
+    module.add_function(wrap_pyfunction!(class_scores, module)?)
 }
