@@ -1,12 +1,13 @@
-"""Local regression beside its peers. Run `python benches/smoothing.py [CASE ...]`."""
+"""Local regression beside its peers. Run `python -m benches.smoothing [CASE ...]`."""
 
 import fastloess
 import fastlowess
 import kernelsmooth
 import numpy as np
-from harness import Result, main, run_r, timed
 from knotwork import KernelRegression, Loess
 from statsmodels.nonparametric.smoothers_lowess import lowess
+
+from benches.harness import Result, main, run_r, timed
 
 R_LOESS = """
 control <- loess.control(surface = surface, trace.hat = "approximate", statistics = "none",
@@ -14,6 +15,7 @@ control <- loess.control(surface = surface, trace.hat = "approximate", statistic
 run <- timed(loess(y ~ x, span = span, degree = degree, family = family, control = control)$fitted)
 answer(seconds = run$seconds, fitted = unname(run$value))
 """
+R_LOWESS = "answer(seconds = timed(lowess(x, y, f = 0.2, iter = 3, delta = delta))$seconds)"
 
 
 def sample(rows, columns, outliers=False):
@@ -30,9 +32,9 @@ def r_loess(X, y, model, surface):
     return found["seconds"], np.array(found["fitted"])
 
 
-def fast_lowess(x, y, span, **options):
-    model = fastlowess.Lowess(span, iterations=3, boundary_policy="noboundary", **options)
-    return np.asarray(model.fit(x, y).y)
+def fast_lowess(x, y, delta):
+    options = {"boundary_policy": "noboundary", "scaling_method": "mar"}
+    return np.asarray(fastlowess.Lowess(0.2, iterations=3, delta=delta, **options).fit(x, y).y)
 
 
 def gap(fitted, exact, y):
@@ -81,8 +83,8 @@ def loess_defaults():
     return loess_mesh(50_000, 0.75, target=1)
 
 
-def loess_direct():
-    X, y = sample(3000, 2)
+def loess_direct(rows=3000):
+    X, y = sample(rows, 2)
     model = Loess(0.3, surface="direct")
     ours, fitted = timed(lambda: model.fit(X, y).predict(X))
     seconds, theirs = r_loess(X, y, model, "direct")
@@ -90,8 +92,12 @@ def loess_direct():
     peer = fastloess.Loess(0.3, boundary_policy="noboundary", **options)
     peers = {"R loess": seconds, "fastloess": timed(lambda: peer.fit(X.ravel(), y))[0]}
     error = gap(fitted, theirs, y)
-    work = "LOESS, direct surface, 3,000 × 2, span 0.3"
+    work = f"LOESS, direct surface, {rows:,} × 2, span 0.3"
     return Result(work, ours, peers, 2, f"{error:.0e} sd from R", error < 1e-8)
+
+
+def loess_small():
+    return loess_direct(100)
 
 
 def robust(rows):
@@ -100,17 +106,19 @@ def robust(rows):
     x, model = X[:, 0].copy(), Loess(0.2, degree=1, robust=True)
     ours, fitted = timed(lambda: model.fit(X, y).predict(X))
     exact = exact_fit(model, X, y)
-    error, peers = gap(fitted, exact, y), {}
-    for name, fit in {
-        "statsmodels": lambda delta: lowess(y, x, 0.2, 3, delta, return_sorted=False),
-        "fastlowess": lambda delta: fast_lowess(x, y, 0.2, delta=delta, scaling_method="mar"),
-    }.items():
-        deltas = [0.02 / 2**k for k in range(7 if rows > 1000 else 0)]
-        good = (d for d in deltas if gap(fit(d), exact, y) <= error)
-        delta = next(good, deltas[-1] if deltas else 0.0)
-        peers[name] = timed(lambda fit=fit, delta=delta: fit(delta))[0]
+    error = gap(fitted, exact, y)
+    deltas = [0.04 / 2**k for k in range(6)] if error else []
+    delta = next((d for d in deltas if gap(fast_lowess(x, y, d), exact, y) <= error), 0.0)
+    seconds, theirs = timed(lambda: fast_lowess(x, y, delta))
+    peers = {
+        "fastlowess": seconds,
+        "statsmodels": timed(lambda: lowess(y, x, 0.2, 3, delta, return_sorted=False))[0],
+        "R lowess": run_r(R_LOWESS, x=x, y=y, delta=delta)["seconds"],
+    }
+    others = ", ".join(f"{name} {seconds * 1e3:.3g} ms" for name, seconds in peers.items())
+    answers = f"largest error {error:.4f} sd against {gap(theirs, exact, y):.4f}; {others}"
     work = f"Robust LOESS, {rows:,} × 1, span 0.2, degree 1"
-    return Result(work, ours, peers, 2, f"both within {error:.0e} sd of exact", True)
+    return Result(work, ours, peers, 2, answers, error <= model.tol)
 
 
 def robust_large():
@@ -124,13 +132,16 @@ def robust_small():
 def query_cost():
     """The "peer" is the same model, trained on a hundredth of the rows."""
     points = np.random.default_rng(0).uniform(0.01, 0.99, (1_000_000, 2))
-    seconds = {}
+    seconds, errors = {}, []
     for rows in (10_000, 1_000_000):
-        model = Loess(0.1, surface="interpolate").fit(*sample(rows, 2))
+        X, y = sample(rows, 2)
+        model = Loess(0.1, surface="interpolate").fit(X, y)
         seconds[rows] = timed(lambda model=model: model.predict(points))[0]
+        errors.append(gap(model.predict(X[:300]), exact_fit(model, X, y, slice(300)), y))
     work = "1,000,000 interpolated queries after training on 1,000,000 × 2"
     peers = {"after 10,000 rows": seconds[10_000]}
-    return Result(work, seconds[1_000_000], peers, 0.9, "both within tol", True)
+    answers = f"largest error {errors[1]:.4f} sd against {errors[0]:.4f}"
+    return Result(work, seconds[1_000_000], peers, 0.9, answers, max(errors) <= model.tol)
 
 
 if __name__ == "__main__":
@@ -141,6 +152,7 @@ if __name__ == "__main__":
             loess_mesh,
             loess_defaults,
             loess_direct,
+            loess_small,
             robust_large,
             robust_small,
             query_cost,

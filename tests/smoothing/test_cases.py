@@ -111,12 +111,14 @@ def test_per_row_results_keep_the_places_of_rows_without_weight():
 
 
 @pytest.mark.parametrize("surface", ["direct", "interpolate"])
-def test_a_row_gives_the_same_bits_in_any_batch(surface):
-    X, y = sample(3000, 2, shape="skewed")
+@pytest.mark.parametrize(("rows", "columns"), [(300, 1), (150, 2), (3000, 2)])
+def test_a_row_gives_the_same_bits_in_any_batch(rows, columns, surface):
+    X, y = sample(rows, columns, shape="skewed")
     model = Loess(0.2, 1, surface=surface, variance="local", tol=0.05).fit(X, y)
     points = np.vstack([X[:30], 1.5 * in_box(X, 30)])
     for method in (model.predict, model.predict_deriv, model.predict_interval):
         assert_array_equal(method(points), np.concatenate([method(p[None]) for p in points]))
+    assert_array_equal(model.predict(points, return_std=True)[0], model.predict(points))
 
 
 def test_standard_errors_at_40_000_rows_take_linear_memory():

@@ -58,6 +58,16 @@ def test_fits_and_local_slopes_equal_least_squares(problem):
         assert_allclose(found * extents, expected * extents, rtol=1e-7, atol=1e-7)
 
 
+@given(st.integers(0, 10**6), st.integers(1, 2), st.integers(0, 2), st.floats(0.3, 1.2))
+def test_small_tied_tables_equal_least_squares(seed, columns, degree, span):
+    X, y = sample(90, columns, seed)
+    X = X.round(1)
+    reference = Smoother.loess(X, np.ones(90), degree, span)
+    points = posed(reference)
+    found = Loess(span, degree).fit(X, y).predict(points)
+    assert_allclose(found, reference.rows(points) @ y, rtol=1e-8, atol=1e-8)
+
+
 @given(problems(rows=(60, 80), columns=3))
 def test_standard_errors_and_hat_diagonal_equal_the_smoother_matrix(problem):
     model, reference, y = problem

@@ -142,6 +142,18 @@ def test_auto_is_direct_where_that_is_cheap_or_a_mesh_is_impossible(rows, column
     assert Loess().fit(*sample(rows, columns)).surface_ == surface
 
 
+@pytest.mark.parametrize(
+    "model", [Loess(), Loess(0.1, 1), KernelRegression(bandwidth=0.016)], ids=repr
+)
+def test_the_tolerance_holds_on_a_lattice_of_tied_rows(model):
+    X, y = sample(30_000, 2)
+    X = X.round(1)
+    mesh, direct = (clone(model).set_params(surface=s).fit(X, y) for s in ("auto", "direct"))
+    points = np.vstack([np.unique(X, axis=0), in_box(X, 1500)])
+    assert mesh.surface_ == "interpolate"
+    assert_allclose(mesh.predict(points), direct.predict(points), rtol=0, atol=mesh.tol * y.std())
+
+
 def test_rough_and_empty_regions_fall_back_on_exact_fits():
     X, y = sample(20_000, 2, shape="skewed")
     X[0] = [1e9, -1e9]

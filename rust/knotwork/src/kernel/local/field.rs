@@ -28,6 +28,11 @@ pub trait Exact: Sync {
     /// How far a mesh may be from `field`, where the fields are `values`.
     fn tolerance(&self, field: usize, values: &[f64]) -> f64;
 
+    /// The time of [`values`](Self::values) and [`gradients`](Self::gradients), in plain fits.
+    fn effort(&self) -> usize {
+        2 * (1 + self.smoother().dims())
+    }
+
     /// Straight after [`values`](Self::values), writes one field's gradient after another, and
     /// returns the first field's roughness if that matters.
     /// By default these are differences over a step that is short beside the radius.
@@ -76,6 +81,10 @@ impl Exact for Fitted<'_> {
 
     fn tolerance(&self, _field: usize, _values: &[f64]) -> f64 {
         self.tolerance
+    }
+
+    fn effort(&self) -> usize {
+        2
     }
 
     fn gradients(

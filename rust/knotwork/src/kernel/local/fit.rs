@@ -75,7 +75,7 @@ impl Loess {
         }
         let (rows, fits) =
             (x.rows() as f64, if self.robust { self.iterations as f64 } else { 1.0 });
-        rows * x.columns().len() as f64 * fits * (100.0 + 0.5 * rows)
+        rows * x.columns().len() as f64 * fits * (60.0 + 0.4 * rows)
     }
 }
 

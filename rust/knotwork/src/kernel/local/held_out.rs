@@ -121,6 +121,10 @@ impl Exact for Leverage {
         }
     }
 
+    fn effort(&self) -> usize {
+        2
+    }
+
     fn gradients(
         &self,
         point: &[f64],

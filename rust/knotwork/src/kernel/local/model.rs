@@ -272,7 +272,7 @@ impl Model {
     }
 
     /// The exact fit, if the rows are kept.
-    pub(super) fn fitted(&self) -> Option<Fitted<'_>> {
+    fn fitted(&self) -> Option<Fitted<'_>> {
         self.smoothers
             .as_ref()
             .map(|smoothers| Fitted { smoother: &smoothers.fitted, tolerance: 0.0 })
@@ -281,6 +281,27 @@ impl Model {
     /// The rough time of one exact fit, in nanoseconds.
     pub(super) fn exact_cost(&self) -> f64 {
         self.smoothers.as_ref().map_or(0.0, |smoothers| smoothers.fitted.cost(smoothers.neighbours))
+    }
+
+    /// The fit of the standardised response at each row.
+    #[inline]
+    pub(super) fn predict_standardised(&self, block: Block<'_>, out: &mut [f64]) {
+        let numeric = self.axes.levels().all(|level| level.is_none());
+        let mut columns = [&[][..]; MAX_DIMS];
+        columns
+            .iter_mut()
+            .zip(self.axes.features())
+            .for_each(|(to, feature)| *to = block.column(feature));
+        match (&self.mesh, &self.smoothers) {
+            (Some(mesh), _) if numeric => mesh.read_columns(&columns[..mesh.dims()], 0, out),
+            (None, Some(kept)) if numeric && kept.fitted.fits_in_batches() => {
+                kept.fitted.fit_batch(&columns, out)
+            }
+            _ => out.fill(f64::NAN),
+        }
+        if !simd::all_finite(out) {
+            self.predict_the_rest(block, out);
+        }
     }
 
     /// Fills in the standardised predictions that are still NaN.
@@ -322,26 +343,15 @@ impl Predictor for Model {
         // Rows outside the mesh are fitted exactly, and must not hold up a cancellation.
         if self.mesh.is_some() {
             MESH_COST.max(1e-3 * self.exact_cost())
+        } else if self.smoothers.as_ref().is_some_and(|kept| kept.fitted.fits_in_batches()) {
+            0.3 * self.exact_cost()
         } else {
             self.exact_cost()
         }
     }
 
     fn predict_block(&self, block: Block<'_>, out: &mut [f64]) {
-        match self.mesh.as_ref().filter(|_| self.axes.levels().all(|level| level.is_none())) {
-            Some(mesh) => {
-                let mut columns = [&[][..]; MAX_DIMS];
-                columns
-                    .iter_mut()
-                    .zip(self.axes.features())
-                    .for_each(|(to, feature)| *to = block.column(feature));
-                mesh.read_columns(&columns[..mesh.dims()], 0, out);
-            }
-            None => out.fill(f64::NAN),
-        }
-        if !simd::all_finite(out) {
-            self.predict_the_rest(block, out);
-        }
+        self.predict_standardised(block, out);
         out.iter_mut().for_each(|out| *out = self.in_units(*out));
     }
 

@@ -156,9 +156,8 @@ struct Spread<'a> {
 impl Spread<'_> {
     fn score(&self, block: Block<'_>, out: &mut [f64]) {
         let Self { model, uncertainty, inference, .. } = *self;
-        let (fitted, mut point) = (model.fitted(), model.axes.origin());
-        let mut fits =
-            Reader::new(fitted.as_ref().map(|exact| exact as &dyn Exact), model.mesh.as_ref());
+        let (mut fits, mut point) = ([0.0; Block::MAX_ROWS], model.axes.origin());
+        model.predict_standardised(block, &mut fits[..block.rows()]);
         let mut operator = Reader::new(
             inference.map(|known| &known.operator as &dyn Exact),
             uncertainty.operator.as_ref(),
@@ -170,7 +169,7 @@ impl Spread<'_> {
         let mesh_error = model.mesh.as_ref().map_or(0.0, Mesh::error);
         for (row, out) in out.chunks_mut(2).enumerate() {
             model.axes.place(|feature| block.get(row, feature), &mut point);
-            let (fit, variance) = (fits.read_seamless(&point), operator.read(&point)[0].exp());
+            let (fit, variance) = (fits[row], operator.read(&point)[0].exp());
             let local = noise.as_mut().map(|noise| noise.read(&point));
             let noise_std = local.map_or(self.noise_std, |logs| (0.5 * logs[0]).exp());
             let Some((band, quantile, constant)) = self.interval else {

@@ -2,7 +2,7 @@
 //! (Cleveland, 1979.)
 
 use super::exact::{Lines, Smoother};
-use super::field::{Fitted, at_rows, mesh_of};
+use super::field::{Fitted, Reader, at_rows, mesh_of};
 use super::mesh::{Effort, Mesh};
 use crate::num::simd;
 use crate::{Exec, Result};
@@ -75,9 +75,31 @@ pub fn reweighed(plain: &Smoother, factors: impl ExactSizeIterator<Item = f64>) 
 /// Each row's residual, in tree order.
 pub fn residuals(smoother: &Smoother, mesh: Option<&Mesh>, exec: &Exec) -> Result<Vec<f64>> {
     let (fitted, y) = (Fitted { smoother, tolerance: 0.0 }, &smoother.y[..]);
-    at_rows(&fitted, mesh, smoother.typical_neighbours(), exec, |position, [fit, ..]| {
-        y[position] - fit
-    })
+    if mesh.is_some() || !smoother.fits_in_batches() {
+        return at_rows(
+            &fitted,
+            mesh,
+            smoother.typical_neighbours(),
+            exec,
+            |position, [fit, ..]| y[position] - fit,
+        );
+    }
+    /// A task of this many rows takes some tens of microseconds.
+    const TASK_ROWS: usize = 1024;
+    let mut residuals = vec![0.0; smoother.rows()];
+    exec.chunks(&mut residuals, TASK_ROWS, |start, out| {
+        let columns = [0, smoother.dims() - 1].map(|axis| &smoother.tree.column(axis)[start..]);
+        smoother.fit_batch(&columns, out);
+        let mut reader = None;
+        for (position, out) in (start..).zip(out) {
+            if out.is_nan() {
+                let reader = reader.get_or_insert_with(|| Reader::new(Some(&fitted), None));
+                *out = reader.read(&smoother.point(position))[0];
+            }
+            *out = y[position] - *out;
+        }
+    })?;
+    Ok(residuals)
 }
 
 /// The median size of `residuals`; or the mean, if most rows are fitted exactly.

@@ -154,7 +154,9 @@ impl<'a> Tuner<'a> {
             let (factor, mut least) = best_of(&tried);
             let widest: Vec<f64> = scales.iter().map(|scale| WIDEST * scale).collect();
             scales.iter_mut().for_each(|scale| *scale *= factor);
-            for step in [2.0, SQRT_2] {
+            // Fine steps are worth their time for a few columns only.
+            let steps = [2.0, SQRT_2, SQRT_2.sqrt(), SQRT_2.sqrt().sqrt()];
+            for &step in &steps[..if axes.varying().len() <= 3 { 4 } else { 2 }] {
                 for feature in axes.varying() {
                     least =
                         self.move_column(&mut scales, (feature, widest[feature]), step, least)?;
@@ -214,7 +216,7 @@ impl<'a> Tuner<'a> {
         tried: &mut Vec<(f64, f64)>,
     ) -> Result<f64> {
         // The curve is flat at its minimum, so values this close in their logs share one score.
-        let resolution = if self.base.dims() == 1 { 0.01 } else { 0.08 };
+        let resolution = if self.base.dims() == 1 { 0.01 } else { 0.05 };
         let (best, least) = best_of(tried);
         if least > PERFECT && least.is_finite() {
             // Rows that enter a compact kernel one by one make the curve jagged where rows are sparse.
@@ -277,7 +279,7 @@ impl<'a> Tuner<'a> {
 
     fn score(&mut self, smoother: &Smoother) -> Result<Score> {
         /// How many standard errors a mesh may be off, in one dimension and in two.
-        const PRECISION: [f64; 2] = [0.02, 1.0];
+        const PRECISION: [f64; 2] = [0.02, 0.4];
         /// Gaussian heights below exp(−this − axes) move a fit by a few parts in a million.
         const QUICK_DECAY: f64 = 12.0;
         let (dims, exact) = (smoother.dims(), smoother.rows() <= EXACT_ROWS);

@@ -4,6 +4,7 @@
 //! (Σ wᵢKᵢ φᵢφᵢᵀ) β = Σ wᵢKᵢ φᵢyᵢ and returns φ(point)ᵀβ, at a cost linear in the rows within reach.
 //! (Cleveland and Devlin, 1988; Fan and Gijbels, 1996.)
 
+mod batch;
 mod heights;
 mod lines;
 mod moments;
@@ -154,7 +155,6 @@ impl Smoother {
 
     /// The number of rows in a typical fit.
     pub fn typical_neighbours(&self) -> usize {
-        const PROBES: usize = 5;
         /// Probing so few rows would cost more than knowing saves.
         const FEW_ROWS: usize = 256;
         if let Some(span) = self.span {
@@ -164,22 +164,47 @@ impl Smoother {
             return self.rows();
         }
         let mut window = Window::default();
-        let counts = (0..PROBES).map(|probe| {
-            let position = (2 * probe + 1) * self.rows() / (2 * PROBES);
+        let counts = self.typical_rows().map(|point| {
+            window.open(self, &point, false);
+            window.count
+        });
+        counts.iter().sum::<usize>() / counts.len()
+    }
+
+    /// The number of rows at the place of a typical one.
+    pub fn typical_ties(&self) -> usize {
+        let mut counts = self.typical_rows().map(|point| {
+            let is_tied = |&row: &usize| {
+                (0..point.len()).all(|axis| self.tree.column(axis)[row] == point[axis])
+            };
+            let mut count = 0;
+            self.tree.visit_within(&point, 0.0, &self.distance, |run| {
+                count += run.filter(is_tied).count()
+            });
+            count
+        });
+        counts.sort_unstable();
+        counts[counts.len() / 2]
+    }
+
+    /// A few rows from all over the tree, which do not depend on the order of the input.
+    fn typical_rows(&self) -> [Point; 5] {
+        std::array::from_fn(|fifth| {
+            let position = (2 * fifth + 1) * self.rows() / 10;
+            if self.dims() == 1 {
+                return self.point(position);
+            }
             let mut node = KdTree::ROOT;
             while let Some([left, right]) = self.tree.children(node) {
                 node = if self.tree.range(left).contains(&position) { left } else { right };
             }
-            let sides = self.tree.low(node).iter().zip(self.tree.high(node));
-            // Unless the rows are sorted, only the leaf's box is the same for any order of input.
-            let middle = match self.dims() {
-                1 => self.point(position),
-                _ => sides.map(|(low, high)| low + 0.5 * (high - low)).collect(),
-            };
-            window.open(self, &middle, false);
-            window.count
-        });
-        counts.sum::<usize>() / PROBES
+            let first = self.tree.column(0);
+            let lowest = self.tree.range(node).filter(|&row| first[row] == self.tree.low(node)[0]);
+            lowest
+                .map(|row| self.point(row))
+                .reduce(|a, b| if b < a { b } else { a })
+                .unwrap_or_else(|| self.point(position))
+        })
     }
 
     /// The squared distance from `point` to the nearest row that is not at it.

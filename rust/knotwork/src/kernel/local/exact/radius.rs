@@ -1,5 +1,7 @@
 //! Order statistics of distances, by counting in vectors and sorting only the last few.
 
+use std::ops::Range;
+
 use pulp::Simd;
 
 /// Counting stops once this few values can be the answer.
@@ -95,8 +97,58 @@ pub fn select<S: Simd>(
     *shortlist.select_nth_unstable_by(rank - low.1 - 1, f64::total_cmp).1
 }
 
+/// In each lane, the `rank`-th least of `values`, counting from 1.
+#[inline(always)]
+pub fn select_in_lanes<S: Simd>(simd: S, values: &[S::f64s], rank: usize) -> S::f64s {
+    let (zero, one, far) =
+        (simd.splat_f64s(0.0), simd.splat_f64s(1.0), simd.splat_f64s(f64::INFINITY));
+    // The answer is one of the values from `low` to `high`, with `below` before them and `up_to` in all.
+    let (mut low, mut high, mut below, mut up_to) =
+        (far, zero, zero, simd.splat_f64s(values.len() as f64));
+    for &value in values {
+        (low, high) = (simd.min_f64s(low, value), simd.max_f64s(high, value));
+    }
+    let rank = simd.splat_f64s(rank as f64);
+    loop {
+        low = simd.select_f64s(simd.equal_f64s(up_to, rank), high, low);
+        high = simd.select_f64s(simd.equal_f64s(simd.add_f64s(below, one), rank), low, high);
+        if !any(simd, simd.less_than_f64s(low, high)) {
+            return high;
+        }
+        let share = simd
+            .div_f64s(simd.sub_f64s(rank, below), simd.add_f64s(simd.sub_f64s(up_to, below), one));
+        let guess = simd.mul_add_e_f64s(share, simd.sub_f64s(high, low), low);
+        let pivot = simd.select_f64s(simd.less_than_f64s(guess, high), guess, low);
+        let (mut count, mut under, mut over) = (zero, zero, far);
+        for &value in values {
+            let within = simd.less_than_or_equal_f64s(value, pivot);
+            count = simd.add_f64s(count, simd.select_f64s(within, one, zero));
+            under = simd.max_f64s(under, simd.select_f64s(within, value, zero));
+            over = simd.min_f64s(over, simd.select_f64s(within, far, value));
+        }
+        let short = simd.less_than_f64s(count, rank);
+        (low, below) = (simd.select_f64s(short, over, low), simd.select_f64s(short, count, below));
+        (high, up_to) =
+            (simd.select_f64s(short, high, under), simd.select_f64s(short, up_to, count));
+    }
+}
+
 /// Whether any lane is set.
 #[inline(always)]
 pub fn any<S: Simd>(simd: S, mask: S::m64s) -> bool {
     simd.first_true_m64s(mask) < S::F64_LANES
+}
+
+/// The `count` values of the ascending `column` that are nearest to `at`.
+#[inline(always)]
+pub fn nearest_run(column: &[f64], at: f64, count: usize) -> Range<usize> {
+    // A fixed number of steps without a branch lets the searches of several points overlap.
+    let (mut start, mut choices) = (0, column.len() - count + 1);
+    while choices > 1 {
+        let half = choices / 2;
+        let (leaving, entering) = (column[start + half - 1], column[start + half - 1 + count]);
+        start = std::hint::select_unpredictable(at - leaving > entering - at, start + half, start);
+        choices -= half;
+    }
+    start..start + count
 }

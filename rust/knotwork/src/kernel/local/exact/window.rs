@@ -9,7 +9,7 @@ use std::ops::Range;
 use pulp::Simd;
 
 use super::heights::height_and_slope;
-use super::radius::{any, count_within, select};
+use super::radius::{any, count_within, nearest_run, select};
 use super::{Lines, Point, Smoother, Span};
 use crate::kdtree::{Distance, KdTree, LINE};
 use crate::kernel::Kernel;
@@ -355,15 +355,4 @@ fn small_distance(smoother: &Smoother) -> f64 {
     let sides =
         (0..smoother.dims()).map(|axis| smoother.distance.term(axis, 0.0, smoother.extent(axis)));
     (sides.sum::<f64>() / (smoother.rows() as f64).powi(2)).max(f64::MIN_POSITIVE)
-}
-
-/// The `count` values of the ascending `column` that are nearest to `at`.
-fn nearest_run(column: &[f64], at: f64, count: usize) -> Range<usize> {
-    let (mut low, mut high) = (0, column.len() - count);
-    while low < high {
-        let middle = (low + high) / 2;
-        let further_on = at - column[middle] > column[middle + count] - at;
-        (low, high) = if further_on { (middle + 1, high) } else { (low, middle) };
-    }
-    low..low + count
 }

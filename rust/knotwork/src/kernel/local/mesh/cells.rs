@@ -1,6 +1,7 @@
 //! A mesh while it grows: its cells, and the exact fits at their corners and centres.
 
 use std::collections::HashMap;
+use std::sync::Mutex;
 
 use super::element::{self, MAX_CORNERS};
 use super::grid::{Grid, Lattice};
@@ -49,6 +50,10 @@ pub struct Cells<'a> {
     pub points: Vec<Lattice>,
     /// The rough time spent on probes, in nanoseconds.
     pub spent: f64,
+    /// The rows at the place of a typical one.
+    pub ties: usize,
+    /// Working memory between rounds of fits; fresh pages would cost more than the fits do.
+    idle: Mutex<Vec<Work>>,
     known: HashMap<Lattice, u32>,
     /// For each probe its header, and each field's value, tolerance and gradient.
     probes: Vec<f64>,
@@ -60,8 +65,10 @@ impl<'a> Cells<'a> {
     pub fn new(exact: &'a dyn Exact) -> Result<Self> {
         let grid = Grid::around(exact.smoother())?;
         let stride = HEADER + exact.fields() * (2 + grid.dims());
-        let (cells, points, known, probes) = Default::default();
-        let mut all = Self { exact, grid, cells, points, spent: 0.0, known, probes, stride };
+        let (cells, points, idle, known, probes) = Default::default();
+        let ties = exact.smoother().typical_ties();
+        let mut all =
+            Self { exact, grid, cells, points, spent: 0.0, ties, idle, known, probes, stride };
         let mut corners = [0; MAX_CORNERS];
         for (corner, probe) in corners.iter_mut().enumerate().take(1 << all.grid.dims()) {
             *probe = all.request(all.grid.corner(0, [0; MAX_DIMS], corner));
@@ -98,7 +105,10 @@ impl<'a> Cells<'a> {
             .chunks(task)
             .zip(self.probes[done * stride..].chunks_mut(task * stride));
         let exec = exec.sized(0.3 * each * (self.points.len() - done) as f64);
-        exec.each_with(tasks, Work::default, |work, (points, probes)| {
+        let idle = &self.idle;
+        exec.each(tasks, |(points, probes)| {
+            let mut lent = idle.lock().ok().and_then(|mut idle| idle.pop()).unwrap_or_default();
+            let work = &mut lent;
             let (mut values, mut gradients) =
                 (Point::new(), smallvec::SmallVec::<[f64; 16]>::new());
             values.resize(exact.fields(), 0.0);
@@ -106,14 +116,19 @@ impl<'a> Cells<'a> {
             for (point, probe) in points.iter().zip(probes.chunks_mut(stride)) {
                 let point: Point = (0..dims).map(|axis| grid.coordinate(point, axis)).collect();
                 exact.values(&point, work, &mut values);
-                (probe[0], probe[1]) =
-                    (work.radius(), 2.0 * exact.smoother().cost(work.neighbours()));
+                (probe[0], probe[1]) = (
+                    work.radius(),
+                    exact.effort() as f64 * exact.smoother().cost(work.neighbours()),
+                );
                 let roughness = exact.gradients(&point, &values, work, &mut gradients);
                 (probe[2], probe[3]) = (roughness.amplitude, roughness.crossings);
                 for (field, jet) in probe[HEADER..].chunks_mut(2 + dims).enumerate() {
                     (jet[0], jet[1]) = (values[field], exact.tolerance(field, &values));
                     jet[2..].copy_from_slice(&gradients[field * dims..][..dims]);
                 }
+            }
+            if let Ok(mut idle) = idle.lock() {
+                idle.push(lent);
             }
             Ok(())
         })?;
@@ -143,7 +158,9 @@ impl<'a> Cells<'a> {
     /// its own units.
     pub fn detail(&self, cell: &Cell, probe: u32) -> [f64; 2] {
         let header = &self.probes[probe as usize * self.stride..];
-        let roughness = Roughness { amplitude: header[2], crossings: header[3] };
+        // Tied rows cross a span's rim together, so there are fewer steps and each is longer.
+        let together = if self.exact.smoother().span.is_some() { self.ties as f64 } else { 1.0 };
+        let roughness = Roughness { amplitude: header[2], crossings: header[3] / together };
         let detail = roughness.over(self.exact.smoother(), self.width_in_radii(cell, probe));
         [detail / self.jet(probe, 0)[1], detail]
     }
@@ -214,6 +231,25 @@ impl<'a> Cells<'a> {
             found = [found[0].max(relative), if field == 0 { error } else { found[1] }];
         }
         found
+    }
+
+    /// The lattice point of the row that is nearest to a tested cell's centre, if it is in the cell.
+    pub fn row_in(&self, cell: &Cell) -> Option<Lattice> {
+        let (smoother, grid, mut found) = (self.exact.smoother(), &self.grid, Vec::new());
+        let centre: Point = (0..grid.dims())
+            .map(|axis| grid.coordinate(&self.points[cell.centre as usize], axis))
+            .collect();
+        smoother.tree.nearest(&centre, 1, &smoother.distance, &mut found);
+        let (row, mut point) = (smoother.point(found.first()?.position), [0; MAX_DIMS]);
+        point
+            .iter_mut()
+            .zip(row)
+            .enumerate()
+            .for_each(|(axis, (to, at))| *to = grid.scaled(axis, at) as u64);
+        let inside = |axis: usize| {
+            point[axis].wrapping_sub(cell.origin[axis]) <= grid.side(cell.level, axis)
+        };
+        (0..grid.dims()).all(inside).then_some(point)
     }
 
     /// The number of rows in a cell, counted as far as `enough`.

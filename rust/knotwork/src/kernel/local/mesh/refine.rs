@@ -15,8 +15,8 @@ use crate::{Exec, Result};
 const DETAIL_MARGIN: f64 = 0.85;
 /// Halving every axis cuts a smooth error 16 times. This much is taken on trust.
 const TRUSTED_GAIN: f64 = 8.0;
-/// A cell with fewer rows is cheaper to fit row by row than to halve.
-const DENSE_ROWS: usize = 12;
+/// Halving a cell takes about this many probes in the end. If its rows cost less, they are few.
+const PROBES_A_HALVING: usize = 6;
 /// No mesh takes more exact fits than this.
 const MAX_PROBES: usize = 1 << 20;
 /// Of those, cells with few rows get no more than this.
@@ -94,10 +94,10 @@ impl Refiner<'_> {
             self.cells.cells[index].state = State::Gap;
             return;
         }
-        let class = match self.cells.rows_in(cell, DENSE_ROWS) {
+        let many = PROBES_A_HALVING * self.cells.exact.effort();
+        let class = match self.cells.rows_in(cell, many) {
             0 => 2,
-            1..DENSE_ROWS => 1,
-            _ => 0,
+            rows => usize::from(rows < many),
         };
         self.failed[class].push(index);
     }
@@ -130,21 +130,36 @@ impl Refiner<'_> {
             self.cells.cells[index].centre = self.cells.request(centre);
         }
         self.cells.fit(exec)?;
-        for index in hopeful {
-            let cell = &self.cells.cells[index];
-            self.cells.own_elements(cell, &mut self.elements);
-            if self.cells.error(cell, &self.elements, cell.centre)[0]
-                > margin(self.cells.grid.dims())
-                || self.cells.detail(cell, cell.centre)[0] > DETAIL_MARGIN
-            {
-                self.fail(index);
+        let centres = hopeful.into_iter().map(|index| (index, self.cells.cells[index].centre));
+        let passed = self.test(centres.collect());
+        // Tied rows sit at a few special places, which the lattice may well miss.
+        if self.cells.ties > 1 && self.effort.continuous {
+            let mut rows = Vec::new();
+            for index in passed {
+                let row = self.cells.row_in(&self.cells.cells[index]);
+                rows.extend(row.map(|point| (index, self.cells.request(point))));
             }
+            self.cells.fit(exec)?;
+            self.test(rows);
         }
         if class > 0 {
             self.spare.0 += self.cells.spent - before.0;
             self.spare.1 += self.cells.points.len() - before.1;
         }
         Ok(())
+    }
+
+    /// Tests each cell at its probe, and returns those that pass.
+    fn test(&mut self, tests: Vec<(usize, u32)>) -> Vec<usize> {
+        let mut passed = Vec::new();
+        for (index, probe) in tests {
+            let (cells, cell) = (&self.cells, &self.cells.cells[index]);
+            cells.own_elements(cell, &mut self.elements);
+            let holds = cells.error(cell, &self.elements, probe)[0] <= margin(cells.grid.dims())
+                && cells.detail(cell, probe)[0] <= DETAIL_MARGIN;
+            if holds { passed.push(index) } else { self.fail(index) }
+        }
+        passed
     }
 
     fn can_afford(&self, class: usize, cells: usize) -> bool {
