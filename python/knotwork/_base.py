@@ -107,6 +107,16 @@ class Estimator(BaseEstimator):
         """Return the fitted model as text, in your own column names and units."""
         return self._model.summary()
 
+    @property
+    def _repr_html_(self) -> Any:
+        """A notebook shows the summary of a fitted model, and scikit-learn's view of any other."""
+        usual = super()._repr_html_
+        return usual if self._fitted is None else self._fitted.summary_html
+
+    def _repr_mimebundle_(self, **kwargs: Any) -> dict[str, str]:
+        html = {"text/html": self._repr_html_()} if hasattr(self, "_repr_html_") else {}
+        return {"text/plain": repr(self)} | html
+
     def save(self, path: str | PathLike[str]) -> None:
         """Write the model to a JSON file, which `knotwork.load` and the Rust crate read.
 

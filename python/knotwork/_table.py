@@ -27,7 +27,13 @@ class Table(dict[str, NDArray[Any]]):
     """
 
     def __repr__(self) -> str:
-        return _core.format_table([(name, column.tolist()) for name, column in self.items()])
+        return self._format(html=False)
+
+    def _repr_html_(self) -> str:
+        return self._format(html=True)
+
+    def _format(self, html: bool) -> str:
+        return _core.format_table([(name, column.tolist()) for name, column in self.items()], html)
 
     def to_pandas(self) -> "pd.DataFrame":
         """Return the table as a pandas data frame."""

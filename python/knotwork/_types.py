@@ -15,7 +15,9 @@ TableLike: TypeAlias = Any
 VectorLike: TypeAlias = Any
 """A 1-D array, a list, or a pandas, polars or Arrow column."""
 
-Column: TypeAlias = tuple[NDArray[Any], Literal["date", "duration"] | list[str] | None]
+Kind: TypeAlias = Literal["date", "duration"] | list[str] | None
+"""What a column holds: times, the labels of a category, or plain numbers."""
+Column: TypeAlias = tuple[NDArray[Any], Kind]
 """Numbers, seconds, or positions in a list of labels. NaN and negative positions are gaps."""
 Frame: TypeAlias = tuple[NDArray[Any] | list[Column], list[str] | None]
 """A numeric matrix or a list of columns, and their names."""

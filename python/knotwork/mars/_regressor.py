@@ -6,13 +6,13 @@ from typing import Any, Literal, Self
 from sklearn.utils import Tags
 
 from knotwork import _core, _params
-from knotwork._base import Regressor
 from knotwork._columns import as_column
+from knotwork._intervals import Calibrated
 from knotwork._types import FloatArray, RandomState, TableLike, VectorLike
 from knotwork.mars._common import BaseEarth, ColumnRef, Criterion, Knots
 
 
-class Earth(BaseEarth, Regressor):
+class Earth(BaseEarth, Calibrated):
     """Multivariate adaptive regression splines: a readable sum of hinges and their products.
 
     Parameters
@@ -103,6 +103,8 @@ class Earth(BaseEarth, Regressor):
     """
 
     _multi_output = True
+    _fit_arguments: tuple[dict[str, Any], bool] | None = None
+    """The settings that came through ``fit``, and whether an offset did, for `calibrate`."""
 
     def __init__(
         self,
@@ -212,11 +214,23 @@ class Earth(BaseEarth, Regressor):
         data = self._labelled(self._data(X, y, sample_weight), xlabels)
         settings = self._fit_settings(X, y, linvars, groups) | {"output_weight": output_weight}
         if offset is None:
-            return self._fit(data, **settings)
-        settings = self._settings() | _params.plain(settings)
-        with self._call() as call:
-            model = _core.earth_fit_with_offset(settings, data, as_column(offset, "offset"), call)
-        return self._adopt(model)
+            self._fit(data, **settings)
+        else:
+            plain, offsets = self._settings() | _params.plain(settings), as_column(offset, "offset")
+            with self._call() as call:
+                self._adopt(_core.earth_fit_with_offset(plain, data, offsets, call))
+        settings.pop("cv", None)
+        self._fit_arguments = _params.plain(settings), offset is not None
+        return self
+
+    def _fold_settings(
+        self, X: TableLike, y: VectorLike, groups: VectorLike, has_offset: bool
+    ) -> dict[str, Any]:
+        given, had_offset = self._fit_arguments or ({}, has_offset)
+        if has_offset != had_offset:
+            raise ValueError("calibrate needs an offset if fit had one, and takes none otherwise")
+        folds = self._fit_settings(X, y, None, None if self.cv is None else groups)
+        return {**self._settings(), **given, **_params.plain(folds)}
 
     def predict(self, X: TableLike, offset: VectorLike = None) -> FloatArray:
         """Predict each row of ``X``, on the scale of the response.

@@ -6,14 +6,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from knotwork import _core, _params
-from knotwork._base import Fitted, Regressor
+from knotwork._base import Fitted
+from knotwork._intervals import Calibrated
 from knotwork._table import Table
 from knotwork._types import FloatArray, RandomState, TableLike
 
 Bounds: TypeAlias = tuple[float | None, float | None] | None
 
 
-class Committee(Regressor):
+class Committee(Calibrated):
     """What a fitted `Cubist` or `CubistCV` can do."""
 
     _takes_gaps = True

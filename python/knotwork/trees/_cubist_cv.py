@@ -139,6 +139,10 @@ class CubistCV(Committee):
         """An unfitted stand-in that carries only the threads and the progress bar to a worker."""
         return CubistCV(n_jobs=self.n_jobs, verbose=self.verbose)
 
+    def _fold_settings(self, *_: Any) -> dict[str, Any]:
+        settings = self._settings() | self.best_params_
+        return {name: value for name, value in settings.items() if name != "cv"}
+
     def _notes(self) -> dict[str, Any]:
         return super()._notes() | {"cv_results": _params.encode(dict(self.cv_results_))}
 

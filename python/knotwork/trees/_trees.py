@@ -8,6 +8,7 @@ from sklearn.utils.class_weight import compute_sample_weight
 from knotwork import _core, _params
 from knotwork._base import Classifier, Estimator, Fitted, Regressor
 from knotwork._folds import splits
+from knotwork._intervals import Calibrated
 from knotwork._table import Table
 from knotwork._types import FloatArray, IntArray, RandomState, TableLike, VectorLike
 from knotwork.trees._cubist import Bounds
@@ -51,7 +52,7 @@ class SingleTree(Estimator):
         return self.n_leaves_
 
 
-class M5(SingleTree, Regressor):
+class M5(SingleTree, Calibrated):
     """The classic model tree: a regression tree with a smoothed linear model in each leaf.
 
     Parameters

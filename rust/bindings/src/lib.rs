@@ -3,6 +3,7 @@
 mod call;
 mod density;
 mod input;
+mod intervals;
 mod lasso;
 mod mars;
 mod model;
@@ -48,6 +49,7 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(model::load, module)?)?;
     module.add_function(wrap_pyfunction!(model::from_json, module)?)?;
     module.add_function(wrap_pyfunction!(output::format_table, module)?)?;
+    intervals::register(module)?;
     mars::register(module)?;
     trees::register(module)?;
     density::register(module)?;

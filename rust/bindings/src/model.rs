@@ -2,7 +2,8 @@
 
 use std::path::PathBuf;
 
-use knotwork::{Estimator, Feature, Model, Predictor};
+use knotwork::{Estimator, Feature, Kind, Model, Predictor};
+use pyo3::IntoPyObjectExt;
 use pyo3::exceptions::{PyAttributeError, PyTypeError};
 use pyo3::prelude::*;
 use serde::de::DeserializeOwned;
@@ -24,6 +25,8 @@ where
         call.run(settings.py(), |exec| Ok(PyModel(estimator.fit_data(data, exec)?.into())))
     })
 }
+
+type Described<'py> = (Bound<'py, PyAny>, f64, [f64; 2]);
 
 /// A fitted model. It is immutable, so any number of threads can use it.
 #[pyclass(name = "Model", module = "knotwork._core", frozen)]
@@ -54,6 +57,25 @@ impl PyModel {
     fn features(&self) -> (Vec<&str>, bool) {
         let schema = self.0.schema();
         (schema.features().iter().map(Feature::name).collect(), schema.is_named())
+    }
+
+    /// Each feature's kind (as Python gives it for a column), typical value and range.
+    #[getter]
+    fn columns<'py>(&self, py: Python<'py>) -> PyResult<Vec<Described<'py>>> {
+        let describe = |feature: &Feature| {
+            let kind = match feature.kind() {
+                Kind::Date => "date".into_bound_py_any(py),
+                Kind::Duration => "duration".into_bound_py_any(py),
+                _ => feature.levels().into_bound_py_any(py),
+            };
+            Ok((kind?, feature.typical(), feature.range()))
+        };
+        self.0.schema().features().iter().map(describe).collect()
+    }
+
+    #[getter]
+    fn is_calibrated(&self) -> bool {
+        self.0.is_calibrated()
     }
 
     #[getter]
@@ -91,6 +113,10 @@ impl PyModel {
 
     fn summary(&self) -> PyResult<String> {
         guard(|| Ok(self.0.summary().to_string()))
+    }
+
+    fn summary_html(&self) -> PyResult<String> {
+        guard(|| Ok(self.0.summary().to_html()))
     }
 
     fn save(&self, py: Python<'_>, path: PathBuf, python: String) -> PyResult<()> {

@@ -89,9 +89,9 @@ pub fn attribute(py: Python<'_>, attribute: Attribute) -> PyResult<Bound<'_, PyA
     }
 }
 
-/// The aligned text of a `knotwork.Table`, given as names and lists of values.
+/// The aligned text or the HTML of a `knotwork.Table`, given as names and lists of values.
 #[pyfunction]
-pub fn format_table(columns: Vec<(String, Bound<'_, PyAny>)>) -> PyResult<String> {
+pub fn format_table(columns: Vec<(String, Bound<'_, PyAny>)>, html: bool) -> PyResult<String> {
     let typed = |(name, values): (String, Bound<'_, PyAny>)| {
         let cells = (values.extract().map(Cells::Flags))
             .or_else(|_| values.extract().map(Cells::Integers))
@@ -100,5 +100,6 @@ pub fn format_table(columns: Vec<(String, Bound<'_, PyAny>)>) -> PyResult<String
             .or_else(|_| values.extract().map(Cells::Lists))?;
         Ok((name, cells))
     };
-    Ok(Table { columns: columns.into_iter().map(typed).collect::<PyResult<_>>()? }.to_string())
+    let table = Table { columns: columns.into_iter().map(typed).collect::<PyResult<_>>()? };
+    Ok(if html { table.to_html() } else { table.to_string() })
 }

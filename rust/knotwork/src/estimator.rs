@@ -11,7 +11,7 @@ use crate::report::{Attribute, Report};
 use crate::{Block, Column, Data, Error, Exec, Frame, Notice, Result, Schema, Value};
 
 /// A row of up to this many features is coded on the stack.
-const STACK_FEATURES: usize = 2048;
+pub(crate) const STACK_FEATURES: usize = 2048;
 
 /// Parameters that can be fitted to data. They are checked when the fit starts.
 pub trait Estimator {

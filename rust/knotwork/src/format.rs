@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use crate::estimator::Reader;
+use crate::intervals::Calibration;
 use crate::{Error, Predictor, Result, kernel, mars, sparse, trees};
 
 const FORMAT: &str = "knotwork";
@@ -38,6 +39,8 @@ struct Document<'a> {
     python: Option<&'a RawValue>,
     #[serde(default, borrow)]
     model: Option<&'a RawValue>,
+    #[serde(default, borrow, skip_serializing_if = "Option::is_none")]
+    intervals: Option<&'a RawValue>,
 }
 
 /// A fitted model of any family, as Python and Rust save it. It is cheap to clone, and has every
@@ -46,11 +49,12 @@ struct Document<'a> {
 pub struct Model {
     predictor: Arc<dyn Predictor>,
     python: Option<Arc<RawValue>>,
+    pub(crate) calibration: Option<Arc<Calibration>>,
 }
 
 impl<P: Predictor> From<P> for Model {
     fn from(predictor: P) -> Self {
-        Self { predictor: Arc::new(predictor), python: None }
+        Self { predictor: Arc::new(predictor), python: None, calibration: None }
     }
 }
 
@@ -96,7 +100,7 @@ impl Model {
     /// Reads the text of a model file.
     pub fn from_json(json: impl AsRef<[u8]>) -> Result<Self> {
         let document: Document<'_> = serde_json::from_slice(json.as_ref()).map_err(format_error)?;
-        let Document { format, version, kind, python, model } = document;
+        let Document { format, version, kind, python, model, intervals } = document;
         if format != FORMAT {
             return Err(Error::Format(format!("its format is {format:?}, not {FORMAT:?}")));
         }
@@ -112,19 +116,25 @@ impl Model {
                 ))
             })?;
         let model = model.ok_or_else(|| Error::Format("it holds no model".into()))?;
-        let predictor = read(model.get()).map_err(format_error)?.into();
-        Ok(Self { predictor, python: python.map(|note| note.to_owned().into()) })
+        let predictor: Arc<dyn Predictor> = read(model.get()).map_err(format_error)?.into();
+        let calibration = intervals.map(|json| serde_json::from_str(json.get())).transpose();
+        let calibration: Option<Arc<Calibration>> = calibration.map_err(format_error)?;
+        calibration.iter().try_for_each(|calibration| calibration.check(&*predictor))?;
+        Ok(Self { predictor, python: python.map(|note| note.to_owned().into()), calibration })
     }
 
     /// The text of the model file.
     pub fn to_json(&self) -> Result<String> {
         let model = self.store().map_err(format_error)?;
+        let intervals = self.calibration.as_ref().map(serde_json::value::to_raw_value);
+        let intervals = intervals.transpose().map_err(format_error)?;
         let document = Document {
             format: FORMAT.into(),
             version: VERSION,
             kind: self.kind().into(),
             python: self.python.as_deref(),
             model: Some(&model),
+            intervals: intervals.as_deref(),
         };
         serde_json::to_string(&document).map_err(format_error)
     }

@@ -12,6 +12,7 @@ mod schema;
 #[doc(hidden)]
 pub mod serial;
 
+pub mod intervals;
 pub mod kdtree;
 pub mod kernel;
 pub mod mars;

@@ -1,5 +1,6 @@
 //! What a model says about itself: typed tables, a printable summary, and named attributes.
 
+mod html;
 mod table;
 pub mod text;
 

@@ -191,7 +191,13 @@ impl Schema {
     }
 }
 
-impl Coder<'_> {
+impl<'a> Coder<'a> {
+    /// The matched columns, under the names and in the order of the schema.
+    pub(crate) fn frame(&self) -> Frame<'a> {
+        let columns = Frame::from_columns(self.sources.iter().map(|source| source.column.clone()));
+        columns.named(self.schema.features.iter().map(Feature::name))
+    }
+
     /// The number of rows.
     pub fn rows(&self) -> usize {
         self.rows

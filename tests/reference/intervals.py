@@ -1,0 +1,103 @@
+"""Cross-conformal intervals in plain NumPy: numeric columns without gaps, and equal weights."""
+
+import numpy as np
+
+PRIOR = 2.0
+
+
+def _bins(values):
+    """The median of each bin, and each value's bin."""
+    ordered = np.sort(values)
+    size = -(-len(values) // np.clip(len(values) // 8, 2, 65))
+    starts, centres = [], []
+    while len(ordered):
+        last = ordered[:size][-1]
+        alone = ordered[0] < last and np.sum(ordered == last) >= size
+        members = ordered[ordered < last if alone else ordered <= last]
+        starts.append(members[0])
+        centres.append(members[len(members) // 2])
+        ordered = ordered[len(members) :]
+    return np.array(centres), np.digitize(values, starts) - 1
+
+
+def _sizes(roots):
+    erring = roots[roots > 0]
+    cap = np.quantile(erring, min(0.995, 1 - 1 / len(erring)) - 1e-12, method="inverted_cdf")
+    capped = np.minimum(roots, cap)
+    sizes = capped / capped.mean()
+    return sizes, capped.mean(), max(sizes.var(), 0.18)
+
+
+def _curve(values, used, roots, charge):
+    """The best gain in deviance, in units of the dispersion, and its knots and factors."""
+    centres, bins = _bins(values)
+    sizes, _, dispersion = _sizes(roots[used])
+    best = 0.0, None
+    for count in np.unique(np.minimum([2, 3, 5, 9, 17], len(centres))):
+        knots = centres[np.arange(count) * (len(centres) - 1) // max(count - 1, 1)]
+        hats = np.array([np.interp(centres[bins[used]], knots, unit) for unit in np.eye(count)])
+        factors = np.ones(count)
+        for _ in range(1 if count == len(centres) else 30):
+            mean = factors @ hats
+            up = hats @ (sizes / mean**2) + PRIOR / factors**2
+            factors *= up / (hats @ (1 / mean) + PRIOR / factors)
+        mean = factors @ hats
+        gain = 2 * np.sum(sizes * (1 - 1 / mean) - np.log(mean)) / dispersion
+        gain -= charge * max(min(count, len(np.unique(bins[used]))) - 1, 1)
+        if gain > best[0]:
+            best = gain, (knots, factors)
+    return best
+
+
+def _factor(values, curve):
+    return np.ones(len(values)) if curve is None else np.interp(values, *curve)
+
+
+def _spread(inputs, errors, used):
+    """A function from inputs, of which the prediction is the first, to the two spreads."""
+    roots, common = np.sqrt(np.abs(errors)), []
+    while True:
+        found = [_curve(values, used, roots, max(np.log(used.sum()), 3)) for values in inputs]
+        at = int(np.argmax([gain for gain, _ in found]))
+        gain, curve = found[at]
+        last = gain <= 2 * np.log(len(inputs)) or len(common) == 6
+        common.append((0, _curve(inputs[0], used, roots, 3)[1]) if last else (at, curve))
+        roots = roots / _factor(inputs[common[-1][0]], common[-1][1])
+        if last:
+            break
+    sides = []
+    for own in (used & (errors < 0), used & (errors > 0)):
+        logs = np.log([_sizes(roots[own])[1], _sizes(roots[used])[1]])
+        size = np.exp(np.average(logs, weights=[own.sum(), 10]))
+        sides.append((size, _curve(inputs[0], own, roots, max(np.log(own.sum()), 3))[1]))
+
+    def spread(new):
+        shared = np.prod([_factor(new[at], curve) for at, curve in common], axis=0)
+        return np.array([(size * shared * _factor(new[0], curve)) ** 2 for size, curve in sides]).T
+
+    return spread
+
+
+def _trial(inputs, errors, parts):
+    spreads = np.zeros((len(errors), 2))
+    for part in np.unique(parts):
+        spreads[parts == part] = _spread(inputs, errors, parts != part)(inputs[:, parts == part])
+    whole = _spread(inputs, errors, np.ones(len(errors), bool))
+    spreads = np.clip(spreads, whole(inputs) / 4, whole(inputs) * 4)
+    own = np.where(errors > 0, spreads[:, 1], spreads[:, 0])
+    scores = np.abs(errors) / own
+    reach = np.quantile(scores, 0.9 - 1e-12, method="inverted_cdf")
+    loss = np.sum(reach * spreads.sum(axis=1) + 20 * np.maximum(np.abs(errors) - reach * own, 0))
+    return loss, scores, whole
+
+
+def intervals(X, y, held_out, parts, new_X, new_predictions, level):
+    """The limits for new rows, from each row's held-out prediction and its fold."""
+    inputs, errors = np.vstack([held_out, X.T]), y - held_out
+    trials = [_trial(chosen, errors, parts) for chosen in (inputs[:1], inputs)]
+    _, scores, spread = min(trials, key=lambda trial: trial[0])
+    reach = np.sort(scores)[int(np.ceil(level * (len(y) + 1) - 1e-9)) - 1]
+    return new_predictions[:, None] + reach * spread(np.vstack([new_predictions, new_X.T])) * [
+        -1,
+        1,
+    ]
