@@ -2,9 +2,12 @@
 
 from typing import Any
 
+from knotwork import _params
 from knotwork._base import Fitted
 from knotwork._table import Table
+from knotwork._types import FloatArray, TableLike, VectorLike
 from knotwork.lasso._linear import Linear, LinearCV, Numbers, Rule
+from knotwork.lasso._path import solve_path
 
 
 class GroupLasso(Linear):
@@ -77,6 +80,30 @@ class GroupLasso(Linear):
         self.max_iter = max_iter
         self.n_jobs = n_jobs
         self.verbose = verbose
+
+    def path(
+        self,
+        X: TableLike,
+        y: VectorLike,
+        sample_weight: VectorLike = None,
+        *,
+        alphas: int | Numbers = 100,
+        eps: float = 1e-3,
+    ) -> tuple[FloatArray, FloatArray, FloatArray, FloatArray]:
+        """Solve along falling penalties, with every other parameter of this estimator.
+
+        The arguments are those of `lasso_path`.
+
+        Returns
+        -------
+        alphas : array of shape (n_alphas,)
+        coefs : array of shape (n_terms, n_alphas)
+        dual_gaps, intercepts : array of shape (n_alphas,)
+        """
+        settings = self._settings() | _params.plain({"alphas": alphas, "eps": eps})
+        with self._call() as call:
+            grid, coefs, gaps, _, intercepts = solve_path(settings, (X, y, sample_weight), call)
+        return grid, coefs, gaps, intercepts
 
 
 class GroupLassoCV(LinearCV):

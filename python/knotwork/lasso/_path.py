@@ -7,8 +7,21 @@ from sklearn.exceptions import ConvergenceWarning
 
 from knotwork import _core, _params
 from knotwork._messages import progress, warn
-from knotwork._types import TableLike, VectorLike
+from knotwork._types import Call, FloatArray, TableLike, VectorLike
 from knotwork.lasso._linear import Numbers, as_input, effective, nest
+
+
+def solve_path(
+    settings: dict[str, Any], inputs: tuple[TableLike, Any, VectorLike], call: Call
+) -> tuple[FloatArray, FloatArray, FloatArray, list[int], FloatArray]:
+    """The penalties, coefficients, gaps, iterations and intercepts along a path."""
+    grouped, (sparse, data) = "groups" in settings, as_input(*inputs, multi_output=True)
+    settings = nest(settings, ("alphas", "eps"))
+    arrays, n_iters, warning = _core.linear_path(grouped, settings, sparse, data, call)
+    if warning:
+        warn(warning, ConvergenceWarning)
+    alphas, coefs, intercepts, gaps = arrays
+    return alphas, np.reshape(coefs, (len(alphas), -1)).T, gaps, n_iters, intercepts
 
 
 def enet_path(
@@ -67,15 +80,10 @@ def enet_path(
     for hint in ("Xy", "coef_init", "check_input"):
         params.pop(hint, None)
     params.update(l1_ratio=l1_ratio, alphas=alphas, eps=eps, fit_intercept=fit_intercept)
-    settings = nest(effective(_params.plain(params)), ("alphas", "eps"))
-    sparse, data = as_input(X, y, sample_weight, multi_output=True)
+    settings = effective(_params.plain(params))
     with progress("path", verbose) as move:
-        arrays, n_iters, warning = _core.elastic_net_path(settings, sparse, data, (n_jobs, move))
-    if warning:
-        warn(warning, ConvergenceWarning)
-    grid, coefs, intercepts, gaps = arrays
-    extras = [n_iters] * bool(return_n_iter), [intercepts] * bool(fit_intercept)
-    return grid, np.reshape(coefs, (len(grid), -1)).T, gaps, *extras[0], *extras[1]
+        *found, n_iters, intercepts = solve_path(settings, (X, y, sample_weight), (n_jobs, move))
+    return *found, *[n_iters] * bool(return_n_iter), *[intercepts] * bool(fit_intercept)
 
 
 def lasso_path(X: TableLike, y: VectorLike, **params: Any) -> tuple[Any, ...]:

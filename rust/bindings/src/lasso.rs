@@ -4,7 +4,7 @@ use knotwork::Predictor;
 use knotwork::num::memory;
 use knotwork::sparse::regression::{
     ElasticNet, ElasticNetCv, ElasticNetPath, FusedLasso, FusedLassoCv, GeneralizedLasso,
-    GroupLasso, GroupLassoCv, Model, SparseEstimator, SparseMatrix,
+    GroupLasso, GroupLassoCv, GroupLassoPath, Model, SparseEstimator, SparseMatrix,
 };
 use numpy::{PyArray1, PyArrayMethods, PyReadonlyArray1};
 use pyo3::exceptions::PyValueError;
@@ -83,16 +83,24 @@ fn fit_linear(
 /// Penalties, coefficients (by penalty, flat), intercepts, gaps, iterations and a warning.
 type PyPath<'py> = ([Bound<'py, PyArray1<f64>>; 4], Vec<usize>, Option<String>);
 
+/// The path of the elastic net, or if `grouped` of the group lasso.
 #[pyfunction]
-fn elastic_net_path<'py>(
+fn linear_path<'py>(
+    grouped: bool,
     settings: &Bound<'py, PyAny>,
     sparse: Option<PySparse<'_>>,
     data: PyData<'_>,
     call: Call,
 ) -> PyResult<PyPath<'py>> {
     let (py, x) = (settings.py(), sparse.as_ref().map(PySparse::matrix).transpose()?);
-    let request = nested::<ElasticNet, ElasticNetPath>(settings)?;
-    let path = data.with(|data| call.run(py, |exec| request.run(x.as_ref(), data, exec)))?;
+    let path = data.with(|data| {
+        if grouped {
+            let request = nested::<GroupLasso, GroupLassoPath>(settings)?;
+            return call.run(py, |exec| request.run(x.as_ref(), data, exec));
+        }
+        let request = nested::<ElasticNet, ElasticNetPath>(settings)?;
+        call.run(py, |exec| request.run(x.as_ref(), data, exec))
+    })?;
     let arrays = [path.alphas, path.coefficients, path.intercepts, path.gaps];
     Ok((arrays.map(|values| PyArray1::from_vec(py, values)), path.iterations, path.warning))
 }
@@ -114,6 +122,6 @@ fn predict_sparse<'py>(
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(fit_linear, module)?)?;
-    module.add_function(wrap_pyfunction!(elastic_net_path, module)?)?;
+    module.add_function(wrap_pyfunction!(linear_path, module)?)?;
     module.add_function(wrap_pyfunction!(predict_sparse, module)?)
 }

@@ -1,7 +1,6 @@
 //! Fits, paths and searches under a penalty on blocks, which the elastic net and the group lasso share.
 
-use super::Fit;
-use super::problem::design::Design;
+use super::problem::design::{Design, nonzero};
 use super::problem::reduce::Usage;
 use super::problem::table::Table;
 use super::search::{self, Folds, Plan, Search, Visit};
@@ -9,7 +8,9 @@ use super::solve::blocks::Block;
 use super::solve::certificate::Stopping;
 use super::solve::freedom;
 use super::solve::separable::Separable;
-use super::source::to_fit;
+use super::source::{intercept, to_fit};
+use super::{Fit, describe};
+use crate::num::memory;
 use crate::sparse::path::{Penalties, Rule};
 use crate::{Exec, Result, Training};
 
@@ -19,7 +20,7 @@ pub(super) fn usage(blocks: &[Block], least: f64, steps: usize) -> Usage {
 }
 
 /// The same for a grid.
-pub(super) fn path_usage(blocks: &[Block], alphas: &Penalties) -> Usage {
+fn path_usage(blocks: &[Block], alphas: &Penalties) -> Usage {
     usage(blocks, alphas.grid(1.0, 1.0).last().copied().unwrap_or(1.0), search::steps(alphas))
 }
 
@@ -41,12 +42,7 @@ pub(super) fn fit(
 }
 
 /// Visits the solution at each of the falling `alphas`.
-pub(super) fn walk(
-    exec: &Exec,
-    solver: &mut Separable,
-    alphas: &[f64],
-    visit: Visit,
-) -> Result<()> {
+fn walk(exec: &Exec, solver: &mut Separable, alphas: &[f64], visit: Visit) -> Result<()> {
     alphas.iter().enumerate().try_for_each(|(step, &alpha)| {
         let outcome = if step == 0 {
             solver.solve_from_afar(exec, alpha)?
@@ -55,6 +51,50 @@ pub(super) fn walk(
         };
         visit(solver.coef(), outcome)
     })
+}
+
+/// Solutions along falling penalties.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Path {
+    /// The falling penalties.
+    pub alphas: Vec<f64>,
+    /// The coefficients of every term, one penalty after another.
+    pub coefficients: Vec<f64>,
+    /// The intercept at each penalty.
+    pub intercepts: Vec<f64>,
+    /// The duality gap at each penalty.
+    pub gaps: Vec<f64>,
+    /// The iterations at each penalty.
+    pub iterations: Vec<usize>,
+    /// What to tell the user if some solve stopped short.
+    pub warning: Option<String>,
+}
+
+pub(super) fn path(
+    exec: &Exec,
+    table: &Table,
+    blocks: &[Block],
+    (alphas, eps): (&Penalties, f64),
+    stopping: Stopping,
+) -> Result<Path> {
+    let (steps, width) = (search::steps(alphas), table.columns.len());
+    let mut path =
+        Path { coefficients: memory::matrix(steps, width, "the path")?, ..Path::default() };
+    let design = Design::prepare(exec, table, None, path_usage(blocks, alphas))?;
+    let mut solver = Separable::new(exec, &design, blocks, stopping, steps)?;
+    let (alphas, mut unconverged) = (search::grid(alphas, solver.largest(), eps), 0);
+    exec.plan(steps);
+    walk(exec, &mut solver, &alphas, &mut |coef, outcome| {
+        let out = &mut path.coefficients[path.gaps.len() * width..][..width];
+        nonzero(coef).into_iter().for_each(|(j, value)| out[j] = value);
+        path.intercepts.push(if table.centred { intercept(&design, coef) } else { 0.0 });
+        path.gaps.push(outcome.gap);
+        path.iterations.push(outcome.iterations);
+        unconverged += usize::from(!outcome.converged);
+        exec.advance(1);
+        Ok(())
+    })?;
+    Ok(Path { alphas, warning: describe::unconverged(unconverged), ..path })
 }
 
 /// A cross-validation over one path for each of several penalties.

@@ -2,15 +2,13 @@
 
 use serde::Deserialize;
 
-use super::blockwise::{self, Tuning};
+use super::blockwise::{self, Path, Tuning};
 use super::problem::design::Design;
 use super::search::{self, Folds};
 use super::solve::blocks::Block;
-use super::solve::separable::Separable;
-use super::source::{Source, check_penalty, check_share, intercept, regression, stopping};
-use super::{Model, Penalty, SparseMatrix, describe};
+use super::source::{Source, check_penalty, check_share, regression, stopping};
+use super::{Model, Penalty, SparseMatrix};
 use crate::error::require;
-use crate::num::memory;
 use crate::sparse::path::{Penalties, Rule};
 use crate::{Data, Exec, Result, Task};
 
@@ -148,23 +146,6 @@ impl Default for ElasticNetPath {
     }
 }
 
-/// The result of [`ElasticNetPath::run`].
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Path {
-    /// The falling penalties.
-    pub alphas: Vec<f64>,
-    /// The coefficients of every term, one penalty after another.
-    pub coefficients: Vec<f64>,
-    /// The intercept at each penalty.
-    pub intercepts: Vec<f64>,
-    /// The duality gap at each penalty.
-    pub gaps: Vec<f64>,
-    /// The iterations at each penalty.
-    pub iterations: Vec<usize>,
-    /// What to tell the user if some solve stopped short.
-    pub warning: Option<String>,
-}
-
 impl ElasticNetPath {
     /// Solves the path for the predictors in `sparse`, or else for those of `data`.
     pub fn run(
@@ -176,31 +157,18 @@ impl ElasticNetPath {
         self.model.check()?;
         search::check_grid(&self.alphas, self.eps)?;
         check_ratio(self.model.l1_ratio, &self.alphas)?;
-        Source::with(sparse, data, Task::Regression, exec, |source| self.run_source(&source, exec))
-    }
-
-    fn run_source(&self, source: &Source, exec: &Exec) -> Result<Path> {
-        let (model, steps, width) = (&self.model, search::steps(&self.alphas), source.terms.len());
-        let mut path =
-            Path { coefficients: memory::matrix(steps, width, "the path")?, ..Path::default() };
-        let blocks = model.blocks(source, model.l1_ratio)?;
-        let table = source.table(0, model.fit_intercept);
-        let design =
-            Design::prepare(exec, &table, None, blockwise::path_usage(&blocks, &self.alphas))?;
-        let mut solver =
-            Separable::new(exec, &design, &blocks, stopping(model.tol, model.max_iter)?, steps)?;
-        let (alphas, mut unconverged) = (search::grid(&self.alphas, solver.largest(), self.eps), 0);
-        exec.plan(steps);
-        blockwise::walk(exec, &mut solver, &alphas, &mut |coef, outcome| {
-            path.coefficients[path.gaps.len() * width..][..width].copy_from_slice(coef);
-            path.intercepts.push(if model.fit_intercept { intercept(&design, coef) } else { 0.0 });
-            path.gaps.push(outcome.gap);
-            path.iterations.push(outcome.iterations);
-            unconverged += usize::from(!outcome.converged);
-            exec.advance(1);
-            Ok(())
-        })?;
-        Ok(Path { alphas, warning: describe::unconverged(unconverged), ..path })
+        let Self { model, alphas, eps } = self;
+        Source::with(sparse, data, Task::Regression, exec, |source| {
+            let (blocks, table) =
+                (model.blocks(&source, model.l1_ratio)?, source.table(0, model.fit_intercept));
+            blockwise::path(
+                exec,
+                &table,
+                &blocks,
+                (alphas, *eps),
+                stopping(model.tol, model.max_iter)?,
+            )
+        })
     }
 }
 

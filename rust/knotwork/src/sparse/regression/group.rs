@@ -4,15 +4,15 @@ use std::fmt;
 
 use serde::Deserialize;
 
-use super::blockwise::{self, Tuning};
+use super::blockwise::{self, Path, Tuning};
 use super::problem::design::Design;
 use super::search::{self, Folds, Search};
 use super::solve::blocks::Block;
 use super::source::{Source, check_penalty, check_share, regression, stopping};
-use super::{Fit, Model, Penalty};
+use super::{Fit, Model, Penalty, SparseMatrix};
 use crate::error::require;
 use crate::sparse::path::{Penalties, Rule};
-use crate::{Exec, Result, Schema};
+use crate::{Data, Exec, Result, Schema, Task};
 
 /// A whole number or a name: the label of a group, or a column by position or name.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
@@ -225,6 +225,14 @@ impl Layout {
         blocks
     }
 
+    /// Puts coefficients back in the order of the terms.
+    fn restore(&self, coef: &mut [f64]) {
+        if !self.order.is_sorted() {
+            let rearranged = coef.to_vec();
+            self.order.iter().zip(rearranged).for_each(|(&term, value)| coef[term] = value);
+        }
+    }
+
     fn into_model(
         self,
         source: Source,
@@ -232,8 +240,7 @@ impl Layout {
         mut fit: Fit,
         search: Option<Search>,
     ) -> Result<Model> {
-        let rearranged = fit.coefficients.clone();
-        self.order.iter().zip(rearranged).for_each(|(&term, value)| fit.coefficients[term] = value);
+        self.restore(&mut fit.coefficients);
         source.into_model(
             Penalty::Group { alpha, l1_ratio, labels: self.labels, group_of: self.group_of },
             vec![fit],
@@ -261,6 +268,63 @@ impl GroupLasso {
         let fit =
             blockwise::fit(exec, &design, (&blocks, self.alpha), stopping, self.fit_intercept)?;
         layout.into_model(source, [self.alpha, self.l1_ratio], fit, None)
+    }
+}
+
+/// The solutions of a group lasso along falling penalties.
+///
+/// ```
+/// use knotwork::sparse::regression::GroupLassoPath;
+/// use knotwork::{Column, Data, Exec, Frame};
+///
+/// let x = Frame::new().with("soil", Column::text(["loam", "clay", "clay", "loam"]));
+/// let data = Data::new(&x).target(&[1.0, 3.0, 3.0, 1.0]);
+/// let path = GroupLassoPath::default().run(None, &data, &Exec::default())?;
+/// assert!(path.coefficients[..2] == [0.0, 0.0] && path.coefficients[198] > 0.99);
+/// # Ok::<(), knotwork::Error>(())
+/// ```
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct GroupLassoPath {
+    /// Everything but `alpha`, which the path replaces.
+    pub model: GroupLasso,
+    /// The penalties.
+    pub alphas: Penalties,
+    /// The ratio of the last to the first of them, if only their number is given.
+    pub eps: f64,
+}
+
+impl Default for GroupLassoPath {
+    fn default() -> Self {
+        Self { model: GroupLasso::default(), alphas: Penalties::Count(100), eps: 1e-3 }
+    }
+}
+
+impl GroupLassoPath {
+    /// Solves the path for the predictors in `sparse`, or else for those of `data`.
+    pub fn run(
+        &self,
+        sparse: Option<&SparseMatrix<'_>>,
+        data: &Data<'_>,
+        exec: &Exec,
+    ) -> Result<Path> {
+        let Self { model, alphas, eps } = self;
+        model.check()?;
+        search::check_grid(alphas, *eps)?;
+        Source::with(sparse, data, Task::Regression, exec, |mut source| {
+            let layout = Layout::new(model, &mut source)?;
+            let (blocks, table) =
+                (layout.blocks(model.l1_ratio), source.table(0, model.fit_intercept));
+            let mut path = blockwise::path(
+                exec,
+                &table,
+                &blocks,
+                (alphas, *eps),
+                stopping(model.tol, model.max_iter)?,
+            )?;
+            path.coefficients.chunks_mut(layout.order.len()).for_each(|coef| layout.restore(coef));
+            Ok(path)
+        })
     }
 }
 
@@ -298,15 +362,8 @@ pub struct GroupLassoCv {
 
 impl Default for GroupLassoCv {
     fn default() -> Self {
-        let (alphas, cv) = (Penalties::Count(100), Folds::Count(5));
-        Self {
-            model: GroupLasso::default(),
-            l1_ratios: vec![0.0],
-            alphas,
-            eps: 1e-3,
-            cv,
-            rule: Rule::Min,
-        }
+        let GroupLassoPath { model, alphas, eps } = GroupLassoPath::default();
+        Self { model, l1_ratios: vec![0.0], alphas, eps, cv: Folds::Count(5), rule: Rule::Min }
     }
 }
 

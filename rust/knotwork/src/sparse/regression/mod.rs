@@ -30,10 +30,11 @@ mod search;
 mod solve;
 mod source;
 
-pub use elastic_net::{ElasticNet, ElasticNetCv, ElasticNetPath, Path};
+pub use blockwise::Path;
+pub use elastic_net::{ElasticNet, ElasticNetCv, ElasticNetPath};
 pub use fused::{FusedLasso, FusedLassoCv};
 pub use generalized::GeneralizedLasso;
-pub use group::{GroupLasso, GroupLassoCv, Groups, Label};
+pub use group::{GroupLasso, GroupLassoCv, GroupLassoPath, Groups, Label};
 pub use matrix::SparseMatrix;
 pub use model::{Fit, Model, Penalty, Term};
 pub use search::{Folds, Search};
