@@ -1,14 +1,17 @@
 """The lasso family beside adelie, celer, glmnet, scikit-learn, SPAMS and cvxpy.
 
-Every solver gets the same penalties and Fortran-ordered input, and keeps its default tolerance.
+Every solver gets the same penalties and Fortran-ordered input. knotwork keeps its defaults.
 Answers are compared by their objective, as the largest relative excess over the best one found.
 """
 
+import time
 import warnings
+from functools import partial
 
 import adelie
 import celer
 import cvxpy as cp
+import knotwork as kw
 import numpy as np
 import spams
 from harness import Result, main, run_r, timed
@@ -17,9 +20,9 @@ from scipy import sparse
 from sklearn import linear_model
 from sklearn.exceptions import ConvergenceWarning
 
-import knotwork as kw
-
-BUDGET = 0.5
+BUDGET = 0.6
+# BLAS threads keep spinning for a while after a product, on the cores that the next solver needs.
+SETTLE = 0.3
 STEPS = np.geomspace(1, 0.01, 100)
 GLMNET = """
 X <- if (exists("X")) X else Matrix::sparseMatrix(c(i) + 1, c(j) + 1, x = c(x), dims = shape)
@@ -57,10 +60,10 @@ def loss(X, y, coefs):
     return np.mean((y - (X @ coefs).T) ** 2, axis=-1) / 2
 
 
-def compare(work, runs, objective, goal=2):
-    """``runs`` maps each solver to its seconds and coefficients."""
+def compare(work, runs, objective, goal=2, exact=None):
+    """``runs`` maps each solver to its seconds and coefficients; ``exact`` is a tight solution."""
     values = {name: objective(coefs) for name, (_, coefs) in runs.items()}
-    best = np.min(list(values.values()), axis=0)
+    best = np.min([*values.values(), *([] if exact is None else [objective(exact)])], axis=0)
     excess = {name: np.max(value / best - 1) for name, value in values.items()}
     peers = {name: seconds for name, (seconds, _) in runs.items() if name != "knotwork"}
     fastest = min(peers, key=peers.get)
@@ -70,7 +73,7 @@ def compare(work, runs, objective, goal=2):
     return Result(work, runs["knotwork"][0], peers, goal, answers, correct)
 
 
-def by_adelie(X, y, alphas, **options):
+def by_adelie(X, y, alphas, budget=BUDGET, **options):
     """The faster of one thread and two."""
 
     def solve(threads):
@@ -86,7 +89,8 @@ def by_adelie(X, y, alphas, **options):
             **options,
         ).betas
 
-    runs = [timed(lambda threads=threads: solve(threads), BUDGET) for threads in (1, 2)]
+    time.sleep(min(SETTLE, budget))
+    runs = [timed(partial(solve, threads), budget) for threads in (1, 2)]
     seconds, coefs = min(runs, key=lambda run: run[0])
     return seconds, coefs.toarray().T
 
@@ -103,6 +107,7 @@ def by_glmnet(X, y, alphas):
 
 def path(work, X, y):
     alphas = np.abs(X.T @ y).max() / len(y) * STEPS
+    time.sleep(SETTLE)
     runs = {
         "knotwork": timed(lambda: kw.lasso_path(X, y, alphas=alphas)[1], BUDGET),
         "adelie": by_adelie(X, y, alphas),
@@ -110,7 +115,8 @@ def path(work, X, y):
         "celer": timed(lambda: celer.celer_path(X, y, "lasso", alphas=alphas, tol=1e-4)[1], BUDGET),
         "scikit-learn": timed(lambda: linear_model.lasso_path(X, y, alphas=alphas)[1], BUDGET),
     }
-    return compare(work, runs, lambda b: loss(X, y, b) + alphas * np.abs(b).sum(axis=0))
+    exact = kw.lasso_path(X, y, alphas=alphas, tol=1e-10)[1]
+    return compare(work, runs, lambda b: loss(X, y, b) + alphas * np.abs(b).sum(axis=0), 2, exact)
 
 
 def wide():
@@ -134,28 +140,39 @@ def sparse_input():
     return path("Lasso path, sparse 20,000 × 50,000, 0.1% filled", X, target(X, 100))
 
 
-def grouped(work, X):
+def grouped(work, X, matched):
+    """If ``matched``, adelie gets the tightest power of ten that leaves it less accurate."""
     y = target(X, 10, run=5)
 
     def norms(b):
         return np.linalg.norm(b.reshape(-1, 5, *b.shape[1:]), axis=1) * np.sqrt(5)
 
+    def objective(b):
+        return loss(X, y, b) + alphas * norms(b).sum(axis=0)
+
     alphas = norms(X.T @ y / len(y) / 5).max() * STEPS
-    runs = {
-        "knotwork": timed(lambda: kw.GroupLasso(groups=5).path(X, y, alphas=alphas)[1], BUDGET),
-        "adelie": by_adelie(X, y, alphas, groups=np.arange(0, X.shape[1], 5)),
-    }
-    return compare(work, runs, lambda b: loss(X, y, b) + alphas * norms(b).sum(axis=0))
+    exact = kw.GroupLasso(groups=5, tol=1e-10).path(X, y, alphas=alphas)[1]
+    time.sleep(SETTLE)
+    ours = timed(lambda: kw.GroupLasso(groups=5).path(X, y, alphas=alphas)[1], BUDGET)
+    peer = partial(by_adelie, X, y, alphas, groups=np.arange(0, X.shape[1], 5))
+    tol, reached = 1e-7, np.max(objective(ours[1]) / objective(exact))
+    while matched and np.max(objective(peer(1e-9, tol=tol / 10)[1]) / objective(exact)) > reached:
+        tol /= 10
+    runs = {"knotwork": ours, "adelie": peer(tol=tol)}
+    work = f"Group lasso path, 500 × 5,000 in fives, {work}; adelie at tol={tol:.0e}"
+    return compare(work, runs, objective, 2 if matched else 1, exact)
 
 
 def group():
-    work = "Group lasso path, 500 × 5,000 in fives, neighbours correlated"
-    return grouped(work, correlated(500, 5000, 0.5))
+    return grouped("neighbours correlated", correlated(500, 5000, 0.5), matched=True)
 
 
 def group_shared():
-    work = "Group lasso path, 500 × 5,000 in fives, all correlated"
-    return grouped(work, correlated(500, 5000, 0.5, shared=True))
+    return grouped("all correlated", correlated(500, 5000, 0.5, shared=True), matched=True)
+
+
+def group_default():
+    return grouped("neighbours correlated", correlated(500, 5000, 0.5), matched=False)
 
 
 def fused():
@@ -172,6 +189,7 @@ def fused():
         start = np.zeros((X.shape[1], 1), order="F")
         return spams.fistaFlat(y[:, None], X, start, loss="square", **penalties, **limits)[:, 0]
 
+    time.sleep(SETTLE)
     ours = timed(lambda: kw.FusedLasso(alpha, fusion).fit(X, y).coef_, BUDGET)
     iterations = 50
     while objective(by_spams(iterations)) > objective(ours[1]) * (1 + 1e-6):
@@ -207,5 +225,5 @@ def generalized():
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", ConvergenceWarning)
-    paths = [wide, wide_shared, tall, sparse_input, group, group_shared]
+    paths = [wide, wide_shared, tall, sparse_input, group, group_shared, group_default]
     main([*paths, fused, fused_spectra, generalized])

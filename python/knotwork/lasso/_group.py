@@ -29,7 +29,7 @@ class GroupLasso(Linear):
         The share of the l1 term, which makes groups sparse inside.
     fit_intercept : bool, default=True
         Whether to fit an unpenalised constant.
-    tol : float, default=1e-6
+    tol : float, default=1e-4
         The duality gap that is accepted, relative to the variance of ``y``.
     max_iter : int, default=1000
         The most iterations at one penalty.
@@ -66,7 +66,7 @@ class GroupLasso(Linear):
         group_weights: Numbers | None = None,
         l1_ratio: float = 0.0,
         fit_intercept: bool = True,
-        tol: float = 1e-6,
+        tol: float = 1e-4,
         max_iter: int = 1000,
         n_jobs: int | None = None,
         verbose: int = 0,
@@ -128,7 +128,7 @@ class GroupLassoCV(LinearCV):
         Take the least held-out error, or the largest penalty within a standard error of it.
     fit_intercept : bool, default=True
         Whether to fit an unpenalised constant.
-    tol : float, default=1e-6
+    tol : float, default=1e-4
         The duality gap that is accepted, relative to the variance of ``y``.
     max_iter : int, default=1000
         The most iterations at one penalty.
@@ -172,7 +172,7 @@ class GroupLassoCV(LinearCV):
         cv: Any = None,
         rule: Rule = "min",
         fit_intercept: bool = True,
-        tol: float = 1e-6,
+        tol: float = 1e-4,
         max_iter: int = 1000,
         n_jobs: int | None = None,
         verbose: int = 0,

@@ -166,7 +166,7 @@ impl Default for GroupLasso {
             group_weights: None,
             l1_ratio: 0.0,
             fit_intercept: true,
-            tol: 1e-6,
+            tol: 1e-4,
             max_iter: 1000,
         }
     }

@@ -4,7 +4,7 @@
 //! is always `½‖y − Xb‖²`. Each column is dense or sparse. A sparse column keeps its zeros and is
 //! centred on the fly: it is `z − mean · root`, where `root` is the unit vector of row scales.
 
-use super::kernels::{self, TILE};
+use super::kernels;
 use super::table::{Raw, Rows, Table};
 use crate::num::linalg::Matrix;
 use crate::num::memory;
@@ -17,8 +17,6 @@ const TASK: usize = 1 << 16;
 const TASK_NANOSECONDS: f64 = 40_000.0;
 /// Numbers in a cache line. Dense columns start on one, which doubles the rate of wide loads.
 const LINE: usize = 8;
-/// Rows of an inner-product tile that stay in the first-level cache.
-const TILE_ROWS: usize = 1024;
 /// A product `Xb` is summed in at most this many parts, whatever the number of threads.
 const MOST_PARTS: usize = 8;
 
@@ -318,55 +316,6 @@ impl Design {
         }
     }
 
-    /// The inner products of the columns `left` with the columns `right`.
-    pub fn cross(&self, exec: &Exec, left: &[usize], right: &[usize]) -> Result<Matrix> {
-        let size = (4 * self.columns_per_task()).div_ceil(right.len().max(1));
-        let size = size.max(32).next_multiple_of(TILE.0);
-        let blocks = exec.ranges(left.len(), size, |part| self.cross_block(&left[part], right))?;
-        let mut data = Vec::with_capacity(left.len() * right.len());
-        for col in 0..right.len() {
-            blocks.iter().for_each(|block| data.extend_from_slice(block.col(col)));
-        }
-        Ok(Matrix { rows: left.len(), cols: right.len(), data })
-    }
-
-    /// [`Self::cross`] on one thread.
-    pub fn cross_block(&self, left: &[usize], right: &[usize]) -> Matrix {
-        let mut out = Matrix::zeros(left.len(), right.len());
-        let dense_of = |columns: &[usize]| -> Vec<(usize, &[f64])> {
-            let dense = |(at, &j): (usize, &usize)| match self.column(j) {
-                Column::Dense(values) => Some((at, values)),
-                Column::Sparse { .. } => None,
-            };
-            columns.iter().enumerate().filter_map(dense).collect()
-        };
-        let (dense_left, dense_right) = (dense_of(left), dense_of(right));
-        add_tiles(&dense_left, &dense_right, self.n_rows(), &mut out);
-        if dense_left.len() == left.len() && dense_right.len() == right.len() {
-            return out;
-        }
-        let mut spread = vec![0.0; self.n_rows()];
-        for (col, &j) in right.iter().enumerate() {
-            let (column, mut drift) = (self.column(j), 0.0);
-            if let Column::Sparse { .. } = column {
-                column.add_to(1.0, &mut spread, &mut drift);
-            }
-            for (row, &i) in left.iter().enumerate() {
-                match (self.column(i), column) {
-                    (Column::Dense(_), Column::Dense(_)) => {}
-                    (sparse, Column::Dense(values)) | (Column::Dense(values), sparse) => {
-                        out[(row, col)] = sparse.dot(values, 0.0);
-                    }
-                    (sparse, _) => out[(row, col)] = sparse.dot(&spread, drift),
-                }
-            }
-            if let Column::Sparse { rows, .. } = column {
-                rows.iter().for_each(|&row| spread[row as usize] = 0.0);
-            }
-        }
-        out
-    }
-
     /// `X B`, for sparse directions `B`.
     pub fn images(&self, exec: &Exec, directions: &[Direction]) -> Result<Matrix> {
         let (rows, cols) = (self.n_rows(), directions.len());
@@ -395,28 +344,4 @@ pub type Direction = Vec<(usize, f64)>;
 /// The nonzero entries of a vector.
 pub fn nonzero(coef: &[f64]) -> Direction {
     coef.iter().copied().enumerate().filter(|term| term.1 != 0.0).collect()
-}
-
-fn add_tiles(left: &[(usize, &[f64])], right: &[(usize, &[f64])], n: usize, out: &mut Matrix) {
-    // A short tile repeats its last column.
-    fn pad<'a, const N: usize>(
-        columns: &[(usize, &'a [f64])],
-        rows: &std::ops::Range<usize>,
-    ) -> [&'a [f64]; N] {
-        std::array::from_fn(|at| &columns[at.min(columns.len() - 1)].1[rows.clone()])
-    }
-    for start in (0..n).step_by(TILE_ROWS) {
-        let rows = start..n.min(start + TILE_ROWS);
-        for tall in left.chunks(TILE.0) {
-            for wide in right.chunks(TILE.1) {
-                let sums =
-                    kernels::tile::<{ TILE.0 }, { TILE.1 }>(pad(tall, &rows), pad(wide, &rows));
-                for (&(col, _), sums) in wide.iter().zip(sums) {
-                    for (&(row, _), sum) in tall.iter().zip(sums) {
-                        out[(row, col)] += sum;
-                    }
-                }
-            }
-        }
-    }
 }

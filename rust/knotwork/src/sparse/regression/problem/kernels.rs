@@ -2,6 +2,8 @@
 
 use pulp::{Arch, Simd, WithSimd};
 
+use crate::num::simd::kernel;
+
 /// Columns on each side of a tile of inner products: 12 sums and 4 operands fill AVX2's registers.
 pub const TILE: (usize, usize) = (4, 3);
 
@@ -48,17 +50,24 @@ pub fn tile<const A: usize, const B: usize>(
     Arch::new().dispatch(Tile(left, right))
 }
 
-/// `out += Σ factor · column` over four columns, with one pass over `out`.
-pub fn add_four(terms: [(f64, &[f64]); 4], out: &mut [f64]) {
-    Arch::new().dispatch(
-        #[inline(always)]
-        || {
-            let [(a, w), (b, x), (c, y), (d, z)] = terms;
-            for ((((out, w), x), y), z) in out.iter_mut().zip(w).zip(x).zip(y).zip(z) {
-                *out += (a * w + b * x) + (c * y + d * z);
+kernel! {
+    /// `out += Σ factor · column` over four columns, with one pass over `out`.
+    pub fn add_four[simd]<'a>(terms: [(f64, &'a [f64]); 4], out: &'a mut [f64]) -> () {
+        let (body, tail) = S::as_mut_simd_f64s(out);
+        let (mut factors, mut bodies) = ([simd.splat_f64s(0.0); 4], [&[][..]; 4]);
+        let mut last = simd.partial_load_f64s(tail);
+        for (k, (factor, column)) in terms.into_iter().enumerate() {
+            let (vectors, rest) = S::as_simd_f64s(column);
+            (factors[k], bodies[k]) = (simd.splat_f64s(factor), &vectors[..body.len()]);
+            last = simd.mul_add_e_f64s(factors[k], simd.partial_load_f64s(rest), last);
+        }
+        for (i, out) in body.iter_mut().enumerate() {
+            for k in 0..4 {
+                *out = simd.mul_add_e_f64s(factors[k], bodies[k][i], *out);
             }
-        },
-    );
+        }
+        simd.partial_store_f64s(tail, last);
+    }
 }
 
 /// The inner product of a sparse column with a dense vector.

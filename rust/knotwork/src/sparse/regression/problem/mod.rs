@@ -1,8 +1,10 @@
 //! The least-squares part of a regression, and the linear algebra that solvers ask of it.
 
+mod cross;
 pub mod design;
-mod kernels;
+pub mod kernels;
 pub mod reduce;
-pub mod screen;
+pub mod scanner;
+mod screen;
 pub mod span;
 pub mod table;

@@ -1,4 +1,4 @@
-//! Screening: all correlations `Xᵀr` from a 16-bit copy of `X`, with a bound on their error.
+//! All correlations `Xᵀr` from a 16-bit copy of `X`, with a bound on their error.
 //!
 //! A path spends most of its time showing that inactive columns stay so, at the speed of memory.
 //! The copy is a quarter of the size, and a column that it puts safely under its threshold is never
@@ -6,6 +6,7 @@
 
 use super::design::{Column, Design};
 use super::kernels::{integer_dot, quantise};
+use super::scanner::Estimate;
 use crate::num::memory;
 use crate::num::simd::{dot, vectorize};
 use crate::{Exec, Result};
@@ -56,21 +57,16 @@ impl Screen {
         Ok(Some(Self { values, first, stride }))
     }
 
-    /// Writes `Xᵀv` to `out`, and returns a bound on each error in units of its column's norm.
-    pub fn correlations(
-        &self,
-        exec: &Exec,
-        design: &Design,
-        vector: &[f64],
-        out: &mut [f64],
-    ) -> Result<f64> {
+    /// `Xᵀv`, nearly.
+    pub fn correlations(&self, exec: &Exec, design: &Design, vector: &[f64]) -> Result<Estimate> {
+        let mut correlations = vec![0.0; design.n_cols()];
         let length = dot(vector, vector).sqrt();
         let mut rounded = vec![0; self.stride];
         if length > 0.0 {
             quantise(vector, NORM / length, &mut rounded);
         }
         let unit = length / (NORM * NORM);
-        exec.chunks(out, 4 * design.columns_per_task(), |start, part| {
+        exec.chunks(&mut correlations, 4 * design.columns_per_task(), |start, part| {
             let columns = self.values[self.first + start * self.stride..].chunks_exact(self.stride);
             vectorize(
                 #[inline(always)]
@@ -88,6 +84,6 @@ impl Screen {
         })?;
         // Rounding moves each of the two vectors by at most half a unit in every row.
         let moved = 0.5 * (design.n_rows() as f64).sqrt() / NORM;
-        Ok(length * moved * (2.0 + moved))
+        Ok(Estimate { correlations, margin: length * moved * (2.0 + moved) })
     }
 }

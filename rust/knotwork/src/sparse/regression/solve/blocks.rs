@@ -83,9 +83,10 @@ impl Block {
 
     /// Solves `‖S(size, t·l1)‖ = t·l2`. The difference is convex and falls, so Newton rises to it.
     fn group_pressure(&self, size: impl Fn(usize) -> f64) -> f64 {
-        let mut level = 0.0;
+        let unit = self.columns().map(&size).fold(f64::MIN_POSITIVE, f64::max);
+        let (inverse, mut level) = (1.0 / unit, 0.0);
         for _ in 0..ROOT_STEPS {
-            let left = self.columns().map(|j| (size(j) - level * self.l1).max(0.0));
+            let left = self.columns().map(|j| (size(j) * inverse - level * self.l1).max(0.0));
             let (sum, square) = left.fold((0.0, 0.0), |(sum, square), v| (sum + v, square + v * v));
             if square == 0.0 {
                 break;
@@ -97,7 +98,7 @@ impl Block {
                 break;
             }
         }
-        level
+        level * unit
     }
 
     /// The minimiser of `curvature · b²/2 − linear · b` plus the penalty, for a single column.
@@ -167,18 +168,25 @@ impl Block {
         let inverse = |j: usize| 1.0 / (curvature[j] + bend);
         out.extend(active().map(|j| vec![(j, inverse(j).sqrt())]));
         if self.l2 > 0.0 {
-            let radial: f64 = active().map(|j| image[j].powi(2) * curvature[j] * inverse(j)).sum();
+            let radial: f64 =
+                active().map(|j| (image[j] / length).powi(2) * curvature[j] * inverse(j)).sum();
             out.push(
-                active().map(|j| (j, (bend / radial).sqrt() * inverse(j) * image[j])).collect(),
+                active()
+                    .map(|j| (j, (bend / radial).sqrt() * inverse(j) * (image[j] / length)))
+                    .collect(),
             );
         }
     }
 }
 
-/// The Euclidean norm of a short vector.
+/// The Euclidean norm of a short vector, also where its squares overflow or vanish.
 #[inline]
 pub fn norm(values: &[f64]) -> f64 {
-    values.iter().map(|value| value * value).sum::<f64>().sqrt()
+    match values.iter().map(|value| value * value).sum::<f64>() {
+        square @ 1e-280..1e280 => square.sqrt(),
+        _ if values.iter().all(|&value| value == 0.0) => 0.0,
+        _ => values.iter().fold(0.0, |length, &value| libm::hypot(length, value)),
+    }
 }
 
 #[cfg(test)]

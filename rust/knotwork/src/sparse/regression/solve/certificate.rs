@@ -10,6 +10,8 @@ use crate::sparse::regression::problem::design::Design;
 pub const NOISE: f64 = 8.0 * f64::EPSILON;
 /// A gap this small, relative to the variance of `y`, means that the solution is exact.
 const EXACT: f64 = 1e-13;
+/// Rounding excuses a gap up to this share of that variance.
+const MOST_ROUNDING: f64 = 1e-4;
 /// Problems with at most this many entries are solved exactly whatever the tolerance: it takes
 /// no time that anyone would notice.
 const SMALL: usize = 20_000;
@@ -78,6 +80,12 @@ pub struct Outcome {
 
 impl Outcome {
     pub fn new(gap: Gap, iterations: usize, stopping: Stopping, design: &Design) -> Self {
-        Self { gap: gap.total, converged: gap.meets(stopping.accepted(design)), iterations }
+        let excused =
+            Stopping { tol: stopping.tol.max(MOST_ROUNDING), ..stopping }.accepted(design);
+        Self {
+            gap: gap.total,
+            converged: gap.meets(stopping.accepted(design)) && gap.total <= excused,
+            iterations,
+        }
     }
 }

@@ -1,20 +1,22 @@
-//! Block coordinate descent on a working set, with Anderson extrapolation (Bertrand and Massias,
-//! 2021).
+//! Block coordinate descent on a working set.
 //!
 //! A sweep minimises over each block in turn and costs one pass over the working columns.
 
+use rand::seq::SliceRandom;
+
 use super::blocks::{Block, norm};
-use crate::num::cholesky;
+use super::momentum::{Iterate, Mark, Momentum};
+use crate::num::folds::{self, Rng};
 use crate::num::linalg::Matrix;
-use crate::num::simd::{axpy, dot};
+use crate::num::simd::dot;
 use crate::sparse::regression::problem::design::{Design, Direction};
 use crate::sparse::regression::problem::span::Span;
 use crate::{Exec, Result};
 
-/// Sweeps between two extrapolations.
-const MEMORY: usize = 5;
-/// A sweep whose change is this close to a combination of the others adds nothing.
-const REDUNDANT: f64 = 1e-13;
+/// Pairs of distant columns that are compared, and the mean squared correlation, beyond chance, from
+/// which they share a factor.
+const PROBES: usize = 32;
+const SHARED: f64 = 0.005;
 /// Larger groups are bounded by a diagonal, since rotating them would cost more than a pass.
 const MOST_ROTATED: usize = 256;
 /// So are groups with a column this much smaller in square than another, which a rotation would drown.
@@ -89,7 +91,7 @@ impl Shape {
         pull: &mut [f64],
         next: &mut [f64],
     ) -> f64 {
-        let mut violation = 0.0;
+        let (mut violation, threshold) = (0.0, alpha * block.l2);
         match self {
             Self::Rotated { basis, curvature } => {
                 for (k, axis) in basis.data.chunks_exact(block.len).enumerate() {
@@ -102,7 +104,7 @@ impl Shape {
                 coef.fill(0.0);
                 for (k, axis) in basis.data.chunks_exact(block.len).enumerate() {
                     let before: f64 = axis.iter().zip(&*pull).map(|(axis, old)| axis * old).sum();
-                    violation += (curvature[k] * (next[k] - before)).powi(2);
+                    violation += (curvature[k] * (next[k] - before) / threshold).powi(2);
                     coef.iter_mut().zip(axis).for_each(|(coef, axis)| *coef += next[k] * axis);
                 }
             }
@@ -112,7 +114,11 @@ impl Shape {
                     block.minimise_group(next, curvature, alpha, norm(coef));
                     for k in 0..block.len {
                         let change = next[k] - std::mem::replace(&mut coef[k], next[k]);
-                        violation += if step == 0 { (curvature[k] * change).powi(2) } else { 0.0 };
+                        violation += if step == 0 {
+                            (curvature[k] * change / threshold).powi(2)
+                        } else {
+                            0.0
+                        };
                         if let Some(gram) = gram {
                             pull.iter_mut()
                                 .zip(gram.col(k))
@@ -122,7 +128,7 @@ impl Shape {
                 }
             }
         }
-        violation.sqrt()
+        violation.sqrt() * threshold
     }
 }
 
@@ -141,74 +147,58 @@ pub struct Descent<'a> {
     /// Made when a group first leaves zero.
     shapes: Vec<Option<Box<Shape>>>,
     scratch: [Vec<f64>; 3],
+    pub momentum: Momentum<'a>,
+    /// Orders each sweep, where that helps. The order does not depend on the data, or on any seed.
+    shuffler: Option<Rng>,
 }
 
 impl<'a> Descent<'a> {
     pub fn new(design: &'a Design, blocks: &'a [Block]) -> Self {
         let widest = blocks.iter().map(|block| block.len).max().unwrap_or(0);
         let shapes = blocks.iter().map(|_| None).collect();
-        Self { design, blocks, shapes, scratch: std::array::from_fn(|_| vec![0.0; widest]) }
-    }
-
-    fn penalty(&self, working: Working, coef: &[f64]) -> f64 {
-        working.alpha * working.blocks.iter().map(|&at| self.blocks[at].value(coef)).sum::<f64>()
-    }
-
-    /// Moves to `trial`, which has `residual`, if that lowers the objective.
-    pub fn try_move(
-        &self,
-        working: Working,
-        trial: (Direction, Vec<f64>),
-        coef: &mut [f64],
-        residual: &mut Vec<f64>,
-    ) {
-        let (mut terms, trial_residual) = trial;
-        let before = 0.5 * dot(residual, residual) + self.penalty(working, coef);
-        let mut swap = |coef: &mut [f64]| {
-            terms.iter_mut().for_each(|(j, value)| std::mem::swap(&mut coef[*j], value))
-        };
-        swap(coef);
-        if 0.5 * dot(&trial_residual, &trial_residual) + self.penalty(working, coef) < before {
-            *residual = trial_residual;
-        } else {
-            swap(coef);
+        Self {
+            design,
+            blocks,
+            shapes,
+            scratch: std::array::from_fn(|_| vec![0.0; widest]),
+            momentum: Momentum::new(design, blocks),
+            shuffler: shares_a_factor(design).then(|| folds::rng(0)),
         }
     }
 
     /// Sweeps until the gap on the working set seems to be under `target`, or `budget` sweeps are
-    /// made. Returns their number.
+    /// made. Returns their number and that estimate.
     pub fn solve(
         &mut self,
         exec: &Exec,
         working: Working,
-        (coef, residual): (&mut [f64], &mut Vec<f64>),
+        (coef, residual): Iterate,
         target: f64,
         budget: usize,
-    ) -> Result<usize> {
-        let columns: Vec<usize> =
-            working.blocks.iter().flat_map(|&at| self.blocks[at].columns()).collect();
-        let mut history: Vec<(Vec<f64>, Vec<f64>)> = Vec::new();
+    ) -> Result<(usize, f64)> {
+        let (blocks, mut order, mut estimate) =
+            (self.blocks, working.blocks.to_vec(), f64::INFINITY);
         for sweep in 1..=budget {
             exec.check()?;
-            if history.len() > MEMORY {
-                let (values, trial_residual) = extrapolate(&history);
-                self.try_move(
-                    working,
-                    (columns.iter().copied().zip(values).collect(), trial_residual),
-                    coef,
-                    residual,
-                );
-                history.clear();
+            self.momentum.advance(working.alpha, (coef, residual));
+            let mark = Mark::new(
+                working.blocks.iter().flat_map(|&at| blocks[at].columns()),
+                coef,
+                residual,
+            );
+            self.shuffler.iter_mut().for_each(|rng| order.shuffle(rng));
+            let (violation, ridge_gap) =
+                self.sweep(Working { blocks: &order, ..working }, coef, residual)?;
+            self.momentum.record(false, &mark, working.blocks, coef, residual);
+            let penalty = working.alpha
+                * working.blocks.iter().map(|&at| blocks[at].value(coef)).sum::<f64>();
+            estimate =
+                (violation * (penalty + 0.5 * violation * dot(residual, residual))).min(ridge_gap);
+            if estimate <= target {
+                return Ok((sweep, estimate.max(f64::MIN_POSITIVE)));
             }
-            let (violation, ridge_gap) = self.sweep(working, coef, residual)?;
-            let scaled_gap = violation
-                * (self.penalty(working, coef) + 0.5 * violation * dot(residual, residual));
-            if scaled_gap.min(ridge_gap) <= target || violation == 0.0 {
-                return Ok(sweep);
-            }
-            history.push((columns.iter().map(|&j| coef[j]).collect(), residual.clone()));
         }
-        Ok(budget)
+        Ok((budget, estimate.min(f64::MAX)))
     }
 
     /// One sweep. Returns the largest violation of optimality that it met, relative to the
@@ -243,7 +233,7 @@ impl<'a> Descent<'a> {
             };
             if violation > 0.0 {
                 worst = worst.max(violation / (alpha * (block.l1 + block.l2)));
-                ridge_gap += violation * violation / (2.0 * alpha * block.ridge);
+                ridge_gap += violation * (violation / (2.0 * alpha * block.ridge));
             }
         }
         design.settle(residual, drift);
@@ -280,25 +270,18 @@ impl<'a> Descent<'a> {
     }
 }
 
-/// The affine combination of the iterates whose changes cancel best, with its residual. Changes
-/// are measured in the residual, so that the columns' units play no part.
-fn extrapolate(history: &[(Vec<f64>, Vec<f64>)]) -> (Vec<f64>, Vec<f64>) {
-    let change = |pair: &[(Vec<f64>, Vec<f64>)]| {
-        pair[1].1.iter().zip(&pair[0].1).map(|(new, old)| new - old).collect()
-    };
-    let changes: Vec<Vec<f64>> = history.windows(2).rev().map(change).collect();
-    let mut gram = [0.0; MEMORY * MEMORY];
-    for i in 0..MEMORY {
-        (0..=i).for_each(|j| gram[i * MEMORY + j] = dot(&changes[i], &changes[j]));
+/// Whether columns far apart are correlated. A fixed order of the sweeps is then slower than random
+/// ones by a factor that grows with the number of columns (Lee and Wright, 2019); otherwise it is faster.
+fn shares_a_factor(design: &Design) -> bool {
+    let (half, mut total) = (design.n_cols() / 2, 0.0);
+    for probe in 0..if half > 0 { PROBES } else { 0 } {
+        let (i, j) = (probe * half / PROBES, half + probe * half / PROBES);
+        let scale = design.norms[i] * design.norms[j];
+        total += if scale > 0.0 {
+            (design.cross_block(&[i], &[j])[(0, 0)] / scale).powi(2)
+        } else {
+            0.0
+        };
     }
-    let mut weights = [1.0; MEMORY];
-    cholesky::factor(&mut gram, MEMORY, REDUNDANT);
-    cholesky::solve(&gram, MEMORY, &mut weights);
-    let total: f64 = weights.iter().sum();
-    let (mut coef, mut residual) = (vec![0.0; history[0].0.len()], vec![0.0; history[0].1.len()]);
-    for (weight, iterate) in weights.iter().zip(history.iter().rev()) {
-        axpy(weight / total, &iterate.0, &mut coef);
-        axpy(weight / total, &iterate.1, &mut residual);
-    }
-    (coef, residual)
+    total / PROBES as f64 > SHARED + 2.0 / design.n_rows() as f64
 }

@@ -1,82 +1,107 @@
 //! A Cholesky factor that gains and loses columns, each in `O(m²)`.
 
 use crate::num::linalg::{Llt, Matrix};
-use crate::num::simd::{axpy, dot, kernel, vectorize};
+use crate::sparse::regression::problem::kernels::{TILE, add_four, tile};
 
-/// The lower triangle `L`. Column `j` holds its entries from the diagonal down.
+/// Rows that the substitutions take together, so that each side is read less often.
+const PANEL: usize = TILE.0;
+
+/// The lower triangle `L`, packed row after row so that a solve reads it as one stream.
 #[derive(Default)]
 pub struct Factor {
-    columns: Vec<Vec<f64>>,
+    size: usize,
+    entries: Vec<f64>,
+}
+
+fn offset(row: usize) -> usize {
+    row * (row + 1) / 2
 }
 
 impl Factor {
     pub fn of(llt: &Llt) -> Self {
         let lower = llt.lower();
-        Self { columns: (0..lower.cols).map(|j| lower.col(j)[j..].to_vec()).collect() }
+        let mut entries = Vec::with_capacity(offset(lower.rows));
+        (0..lower.rows).for_each(|i| entries.extend((0..=i).map(|j| lower[(i, j)])));
+        Self { size: lower.rows, entries }
+    }
+
+    fn row(&self, row: usize) -> &[f64] {
+        &self.entries[offset(row)..][..=row]
+    }
+
+    /// The parts left of column `first` of the rows from `first` on. A short panel repeats its last.
+    fn panel(&self, first: usize) -> [&[f64]; PANEL] {
+        std::array::from_fn(|at| &self.row((first + at).min(self.size - 1))[..first])
+    }
+
+    /// Ends the forward substitution of a panel, given its inner products with what is solved.
+    fn substitute(&self, first: usize, known: [f64; PANEL], side: &mut [f64]) {
+        for (i, known) in (first..self.size).zip(known) {
+            let row = self.row(i);
+            let inner: f64 = (first..i).map(|j| row[j] * side[j]).sum();
+            side[i] = (side[i] - known - inner) / row[i];
+        }
     }
 
     /// Replaces each column of `sides` by `L⁻¹` times it.
     pub fn forward(&self, sides: &mut Matrix) {
-        if !self.columns.is_empty() {
-            forward(&self.columns, &mut sides.data);
+        for first in (0..self.size).step_by(PANEL) {
+            let panel = self.panel(first);
+            for start in (0..sides.cols).step_by(TILE.1) {
+                let solved = |at: usize| &sides.col((start + at).min(sides.cols - 1))[..first];
+                let known: [_; TILE.1] = tile(panel, std::array::from_fn(solved));
+                for (col, known) in (start..sides.cols).zip(known) {
+                    self.substitute(first, known, sides.col_mut(col));
+                }
+            }
         }
     }
 
     /// Replaces `side` by `(L Lᵀ)⁻¹` times it.
     pub fn solve(&self, side: &mut [f64]) {
-        if !self.columns.is_empty() {
-            forward(&self.columns, side);
-            backward(&self.columns, side);
+        for first in (0..self.size).step_by(PANEL) {
+            self.substitute(first, tile(self.panel(first), [&side[..first]])[0], side);
+        }
+        for first in (0..self.size).step_by(PANEL).rev() {
+            for i in (first..self.size.min(first + PANEL)).rev() {
+                let row = self.row(i);
+                side[i] /= row[i];
+                (first..i).for_each(|j| side[j] -= row[j] * side[i]);
+            }
+            let (panel, (rest, solved)) = (self.panel(first), side.split_at_mut(first));
+            add_four(
+                std::array::from_fn(|at| (solved.get(at).map_or(0.0, |value| -value), panel[at])),
+                rest,
+            );
         }
     }
 
     /// Appends a row of `L`.
     pub fn push(&mut self, row: &[f64], diagonal: f64) {
-        self.columns.iter_mut().zip(row).for_each(|(column, &entry)| column.push(entry));
-        self.columns.push(vec![diagonal]);
+        self.entries.extend_from_slice(row);
+        self.entries.push(diagonal);
+        self.size += 1;
     }
 
-    /// Removes a row and column of `L Lᵀ`, by plane rotations.
+    /// Removes a row and column of `L Lᵀ`. Each later row is then one entry too long, and plane
+    /// rotations of neighbouring columns fold that entry in.
     pub fn remove(&mut self, at: usize) {
-        let mut spare = self.columns.remove(at);
-        let (before, after) = self.columns.split_at_mut(at);
-        for (j, column) in before.iter_mut().enumerate() {
-            column.remove(at - j);
-        }
-        vectorize(
-            #[inline(always)]
-            || {
-                for (j, column) in after.iter_mut().enumerate() {
-                    let spare = &mut spare[j + 1..];
-                    let length = (column[0] * column[0] + spare[0] * spare[0]).sqrt();
-                    let (cos, sin) = (column[0] / length, spare[0] / length);
-                    for (entry, spare) in column.iter_mut().zip(spare) {
-                        (*entry, *spare) =
-                            (cos * *entry + sin * *spare, cos * *spare - sin * *entry);
-                    }
-                }
-            },
-        );
-    }
-}
-
-kernel! {
-    fn forward[simd]<'a>(columns: &'a [Vec<f64>], sides: &'a mut [f64]) -> () {
-        for (j, column) in columns.iter().enumerate() {
-            let inverse = 1.0 / column[0];
-            for side in sides.chunks_exact_mut(columns.len()) {
-                side[j] *= inverse;
-                axpy::with(simd, -side[j], &column[1..], &mut side[j + 1..]);
+        let mut rotations: Vec<(f64, f64)> = Vec::with_capacity(self.size - at);
+        for i in at + 1..self.size {
+            let (shorter, row) = self.entries[offset(i - 1)..offset(i + 1)].split_at_mut(i);
+            shorter[..at].copy_from_slice(&row[..at]);
+            let mut carried = row[at];
+            for ((out, next), (cos, sin)) in
+                shorter[at..].iter_mut().zip(&row[at + 1..]).zip(&rotations)
+            {
+                (*out, carried) = (cos * carried + sin * next, cos * next - sin * carried);
             }
+            let length = (carried * carried + row[i] * row[i]).sqrt();
+            rotations.push((carried / length, row[i] / length));
+            shorter[i - 1] = length;
         }
-    }
-}
-
-kernel! {
-    fn backward[simd]<'a>(columns: &'a [Vec<f64>], side: &'a mut [f64]) -> () {
-        for (j, column) in columns.iter().enumerate().rev() {
-            side[j] = (side[j] - dot::with(simd, &column[1..], &side[j + 1..])) / column[0];
-        }
+        self.size -= 1;
+        self.entries.truncate(offset(self.size));
     }
 }
 

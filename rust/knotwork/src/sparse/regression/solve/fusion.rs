@@ -71,10 +71,10 @@ impl State<'_> {
         blocks
     }
 
-    /// Keeps `coef` if its gap is the least so far.
+    /// Keeps `coef` if its gap is the least so far. An exact finish, which has no `dual`, wins ties.
     fn offer(&mut self, exec: &Exec, mut coef: Vec<f64>, dual: Option<&[f64]>) -> Result<()> {
         let design = self.design;
-        let terms = nonzero(&coef);
+        let (terms, is_finished) = (nonzero(&coef), dual.is_none());
         let (mut residual, magnitude) = (design.residual(exec, &terms)?, design.magnitude(&terms));
         self.free.absorb(&mut coef, &mut residual);
         let mut dual = dual.unwrap_or(&residual).to_vec();
@@ -83,8 +83,7 @@ impl State<'_> {
         if !self.even {
             self.denoise(&coef, &mut correlations, NOISE * magnitude);
         }
-        let least =
-            design.norms.iter().copied().filter(|&norm| norm > 0.0).reduce(f64::min).unwrap_or(0.0);
+        let least = simd::range(&self.curvature)[0].sqrt();
         let widened =
             |penalty: f64| if penalty > 0.0 { penalty + NOISE * magnitude * least } else { 0.0 };
         let pressure = match self.alpha + self.fusion > 0.0 {
@@ -101,7 +100,7 @@ impl State<'_> {
             penalty - shrink * dot(&coef, &correlations),
             magnitude,
         );
-        if gap.total < self.gap.total {
+        if gap.total < self.gap.total || (is_finished && gap.total <= 2.0 * self.gap.total) {
             (self.coef, self.gap) = (coef, gap);
         }
         Ok(())
@@ -222,7 +221,10 @@ impl<'a> Fusion<'a> {
         solver: Solver,
         stopping: Stopping,
     ) -> Result<Self> {
-        let mut curvature = newton::curvature(design);
+        // A tiny column gains nothing from a step of its own, which would cost the operator its digits.
+        let floor = newton::usual_square(design) / UNEVEN.sqrt();
+        let mut curvature: Vec<f64> =
+            design.squares.iter().map(|square| square.max(floor)).collect();
         let [least, largest] = simd::range(&curvature);
         let even = largest <= UNEVEN * least;
         if even {

@@ -10,6 +10,8 @@ mod fista;
 pub mod freedom;
 pub mod fusion;
 pub mod general;
+mod momentum;
 mod newton;
 mod pivots;
 pub mod separable;
+mod state;

@@ -55,6 +55,16 @@ pub fn curvature(design: &Design) -> Vec<f64> {
     design.squares.iter().map(|square| square.max(least.unwrap_or(1.0))).collect()
 }
 
+/// The median of the squares of the columns that are not empty.
+pub fn usual_square(design: &Design) -> f64 {
+    let mut squares: Vec<f64> =
+        design.squares.iter().copied().filter(|&square| square > 0.0).collect();
+    match squares.len() {
+        0 => 1.0,
+        count => *squares.select_nth_unstable_by((count - 1) / 2, f64::total_cmp).1,
+    }
+}
+
 /// The squared distance between two sets of coefficients.
 pub fn moved(new: &[f64], old: &[f64], curvature: &[f64]) -> f64 {
     new.iter()

@@ -22,6 +22,9 @@ const LEAST_PIVOT: f64 = 1e-14;
 const TIE: f64 = 1e-11;
 /// A round admits this many columns, or half as many as are active.
 const LEAST_ADMITTED: usize = 12;
+/// The most columns in a factor, which then takes 100 MB. Under a ridge term far more columns than
+/// rows can be active, and Newton's method, which works on the rows, is better for those.
+const MOST_MEMBERS: usize = 5_000;
 /// Columns are factored in batches of this size, whose sides then stay in cache.
 const BATCH: usize = 48;
 
@@ -69,6 +72,16 @@ impl<'a> Pivots<'a> {
             .zip(&self.is_member)
             .all(|(&value, &is_member)| (value != 0.0) == is_member);
         (same && !self.has_ridge).then_some(self.members.len())
+    }
+
+    /// Whether a working set of `size` columns suits this method.
+    pub fn can_hold(&self, size: usize) -> bool {
+        let rows = self.design.n_rows();
+        if self.has_ridge {
+            size <= MOST_MEMBERS.min(2 * rows + 100)
+        } else {
+            size.min(rows) <= MOST_MEMBERS
+        }
     }
 
     /// The rough time, in nanoseconds, to solve for `size` columns, if `steps` more solves will

@@ -6,177 +6,39 @@
 //! time is within a small factor of the better one's, on easy and on collinear data.
 
 use super::blocks::Block;
-use super::certificate::{Gap, NOISE, Outcome, Stopping};
+use super::certificate::{Outcome, Stopping};
 use super::descent::{Descent, Working};
-use super::newton::{self, Composite};
+use super::momentum::Mark;
+use super::newton;
 use super::pivots::Pivots;
-use crate::num::simd::axpy;
-use crate::sparse::regression::problem::design::{Design, Direction, nonzero};
-use crate::sparse::regression::problem::screen::Screen;
-use crate::sparse::regression::problem::span::Span;
+use super::state::State;
+use crate::sparse::regression::problem::design::Design;
 use crate::{Exec, Result};
 
 /// Inactive blocks in a working set: this many, or as many as there are active ones.
 const LEAST_WORKING: usize = 100;
-/// Checks of all columns that repay the making of a [`Screen`].
-const SCREENED_CHECKS: usize = 8;
-/// Fewer sweeps than this seldom converge, so an exact method that costs no more goes first.
-const FEW_SWEEPS: f64 = 12.0;
+/// An exact method that costs no more than this many sweeps goes first.
+const FEW_SWEEPS: f64 = 8.0;
 /// So does one that takes less than this many nanoseconds.
-const NEGLIGIBLE: f64 = 100_000.0;
-/// The most columns in a factor, and with a ridge term the most for each row of the design.
-const MOST_PIVOTS: usize = 5_000;
-const MOST_PIVOTS_PER_ROW: usize = 2;
+const NEGLIGIBLE: f64 = 50_000.0;
 /// Factoring is paid off over at most this many steps of a path.
 const HORIZON: usize = 20;
-/// Rounds that may fail to lower the gap, with nothing left to admit, before only rounding is left.
-const MOST_STALLS: usize = 4;
+/// Exact rounds that may fail to lower the gap before pivoting gives way to Newton's method.
+const MOST_STALLS: usize = 2;
 /// An `alpha` that holds every penalised block at zero, and whose products do not overflow.
-const HUGE: f64 = 1e200;
+const HUGE: f64 = 1e300;
+/// A single penalty is approached in strides of this ratio, and at most this many.
+const STRIDE: f64 = 0.3;
+const MOST_STRIDES: usize = 12;
+/// The gap to which those strides are solved, relative to the variance of the target.
+const ROUGH: f64 = 1e-2;
 
-/// An iterate, and what the last check found out about it.
-struct State<'a> {
-    design: &'a Design,
-    blocks: &'a [Block],
-    alpha: f64,
-    target: f64,
-    curvature: Vec<f64>,
-    free: Span,
-    screen: Option<Screen>,
-    coef: Vec<f64>,
-    residual: Vec<f64>,
-    /// Exact for blocks that are active or near their threshold, and close for the others.
-    correlations: Vec<f64>,
-    /// For each block, the `alpha` below which it would leave zero.
-    pressures: Vec<f64>,
-    /// The blocks that are not zero.
-    active: Vec<usize>,
-    gap: Gap,
-}
-
-impl State<'_> {
-    /// Finds the gap, with the residual or with `dual` as the dual point.
-    fn check(&mut self, exec: &Exec, dual: Option<&[f64]>) -> Result<()> {
-        let (design, alpha) = (self.design, self.alpha);
-        self.free.absorb(&mut self.coef, &mut self.residual);
-        let mut projected = dual.map(<[f64]>::to_vec);
-        projected.iter_mut().for_each(|dual| _ = self.free.project(dual));
-        let dual = projected.as_deref().unwrap_or(&self.residual);
-        let margin = match &self.screen {
-            Some(screen) => screen.correlations(exec, design, dual, &mut self.correlations)?,
-            None => {
-                self.correlations = design.correlations(exec, dual)?;
-                0.0
-            }
-        };
-        self.active.clear();
-        let mut close = Vec::new();
-        for (at, (block, pressure)) in self.blocks.iter().zip(&mut self.pressures).enumerate() {
-            *pressure = block.pressure(&self.correlations, &design.norms, margin);
-            let is_active = block.is_active(&self.coef);
-            if is_active {
-                self.active.push(at);
-            }
-            if is_active || *pressure >= alpha {
-                close.push(at);
-            }
-        }
-        let columns = self.columns(&close);
-        if margin > 0.0 {
-            let exact = design.correlations_of(exec, &columns, dual)?;
-            columns.iter().zip(exact).for_each(|(&j, exact)| self.correlations[j] = exact);
-        }
-        let terms: Direction = columns.iter().map(|&j| (j, self.coef[j])).collect();
-        let magnitude = design.magnitude(&terms);
-        let mut most = alpha;
-        for &at in &close {
-            let block = &self.blocks[at];
-            let pressure = block.pressure(&self.correlations, &design.norms, -NOISE * magnitude);
-            self.pressures[at] = if block.is_free(alpha) { 0.0 } else { pressure };
-            most = most.max(self.pressures[at]);
-        }
-        let gap = |shrink: f64| {
-            let slack = close.iter().map(|&at| self.slack(&self.blocks[at], shrink)).sum();
-            Gap::new(&self.residual, dual, shrink, slack, magnitude)
-        };
-        // A ridge term makes the dual point feasible as it is, where it has one.
-        let unridged = |&at: &usize| self.blocks[at].ridge * alpha == 0.0;
-        let needed = close
-            .iter()
-            .filter(|at| unridged(at))
-            .map(|&at| self.pressures[at])
-            .fold(alpha, f64::max);
-        let shrink = |pressure: f64| if pressure > alpha { alpha / pressure } else { 1.0 };
-        self.gap = if needed < most {
-            gap(shrink(most)).min(gap(shrink(needed)))
-        } else {
-            gap(shrink(most))
-        };
-        Ok(())
-    }
-
-    /// One block's term of the gap: its penalty, plus the conjugate, less their inner product.
-    fn slack(&self, block: &Block, shrink: f64) -> f64 {
-        let inner: f64 = block.columns().map(|j| self.coef[j] * self.correlations[j]).sum();
-        let excess = shrink * block.pull(self.correlations[block.start]) - self.alpha * block.l1;
-        let ridge = self.alpha * block.ridge;
-        let conjugate =
-            if ridge > 0.0 && excess > 0.0 { 0.5 * excess * (excess / ridge) } else { 0.0 };
-        self.alpha * block.value(&self.coef) + conjugate - shrink * inner
-    }
-
-    fn columns(&self, blocks: &[usize]) -> Vec<usize> {
-        blocks.iter().flat_map(|&at| self.blocks[at].columns()).collect()
-    }
-
-    /// The active blocks and the most pressed of those above `threshold`, and how many of these
-    /// violate optimality.
-    fn working_set(&self, threshold: f64) -> (Vec<usize>, usize) {
-        let pressed =
-            |&at: &usize| self.pressures[at] > threshold && !self.blocks[at].is_active(&self.coef);
-        let mut chosen: Vec<usize> = (0..self.blocks.len()).filter(pressed).collect();
-        let most = LEAST_WORKING.max(self.active.len());
-        // Without an l1 term every pressure is infinite, and every column will be needed.
-        let certain = chosen.iter().filter(|&&at| self.pressures[at].is_infinite()).count();
-        if chosen.len() > most + certain {
-            let order = |a: &usize, b: &usize| {
-                self.pressures[*b].total_cmp(&self.pressures[*a]).then(a.cmp(b))
-            };
-            chosen.select_nth_unstable_by(most + certain, order);
-            chosen.truncate(most + certain);
-        }
-        let violators = chosen.iter().filter(|&&at| self.pressures[at] > self.alpha).count();
-        chosen.extend(&self.active);
-        chosen.sort_unstable();
-        (chosen, violators)
-    }
-}
-
-impl Composite for State<'_> {
-    fn curvature(&self) -> &[f64] {
-        &self.curvature
-    }
-
-    fn prox(&mut self, point: &[f64], step: f64, out: &mut [f64]) {
-        for block in self.blocks {
-            block.prox(point, &self.curvature, self.alpha * step, out);
-        }
-    }
-
-    fn tangents(&self, image: &[f64], step: f64) -> Vec<Direction> {
-        let mut tangents = Vec::new();
-        for block in self.blocks {
-            block.tangents(image, &self.curvature, self.alpha * step, &mut tangents);
-        }
-        tangents
-    }
-
-    fn review(&mut self, exec: &Exec, coef: &[f64], dual: &[f64]) -> Result<bool> {
-        self.coef.copy_from_slice(coef);
-        self.residual = self.design.residual(exec, &nonzero(coef))?;
-        self.check(exec, Some(dual))?;
-        Ok(self.gap.meets(self.target))
-    }
+#[derive(Clone, Copy, PartialEq)]
+enum Method {
+    /// With this many sweeps before an exact method is cheaper.
+    Descent(usize),
+    Pivots,
+    Newton,
 }
 
 pub struct Separable<'a> {
@@ -185,13 +47,13 @@ pub struct Separable<'a> {
     descent: Descent<'a>,
     pivots: Option<Pivots<'a>>,
     newton_step: f64,
-    /// The solution before the last, and its `alpha`.
-    earlier: Option<(f64, Vec<f64>)>,
-    /// Halves each time that coordinate descent has to hand over.
-    patience: f64,
     largest: f64,
-    steps_left: usize,
-    checks: usize,
+    /// Whether some block has no threshold, and so is not zero even at the largest penalty.
+    has_pure_ridge: bool,
+    /// The share of its due that coordinate descent gets. It falls while exact methods are in use.
+    patience: f64,
+    /// The ratio of the true gap to descent's own estimate, when they were last compared.
+    calibration: f64,
 }
 
 impl<'a> Separable<'a> {
@@ -203,38 +65,20 @@ impl<'a> Separable<'a> {
         stopping: Stopping,
         steps: usize,
     ) -> Result<Self> {
-        let mut state = State {
-            design,
-            blocks,
-            alpha: HUGE,
-            target: stopping.target(design),
-            free: free_span(exec, design, blocks, HUGE)?,
-            curvature: newton::curvature(design),
-            screen: None,
-            coef: vec![0.0; design.n_cols()],
-            residual: design.y.clone(),
-            correlations: Vec::new(),
-            pressures: vec![0.0; blocks.len()],
-            active: Vec::new(),
-            gap: Gap::UNKNOWN,
-        };
-        state.check(exec, None)?;
         let mut solver = Self {
-            state,
+            state: State::new(exec, design, blocks, HUGE, stopping.target(design))?,
             stopping,
             descent: Descent::new(design, blocks),
             pivots: (blocks.len() == design.n_cols()).then(|| Pivots::new(design, blocks)),
             newton_step: newton::FIRST_STEP,
-            earlier: None,
-            patience: 1.0,
             largest: f64::INFINITY,
-            steps_left: 1,
-            checks: 0,
+            has_pure_ridge: blocks.iter().any(|block| block.l1 == 0.0 && block.ridge > 0.0),
+            patience: 1.0,
+            calibration: 1.0,
         };
         if blocks.iter().any(|block| block.positive && block.l1 + block.ridge == 0.0) {
             solver.solve(exec, HUGE)?;
-            (solver.state.screen, solver.checks) = (None, 0);
-            solver.state.check(exec, None)?;
+            solver.state.correlate(exec)?;
         }
         let state = &mut solver.state;
         let pressure = |block: &Block| block.pressure(&state.correlations, &design.norms, 0.0);
@@ -243,7 +87,7 @@ impl<'a> Separable<'a> {
             .filter(|block| block.l1 + block.l2 > 0.0)
             .map(pressure)
             .fold(0.0, f64::max);
-        (state.alpha, solver.steps_left) = (solver.largest, steps);
+        solver.state.expected = steps;
         Ok(solver)
     }
 
@@ -266,138 +110,141 @@ impl<'a> Separable<'a> {
         self.solve_within(exec, alpha, self.stopping.max_iter)
     }
 
-    /// Solves at `alpha` alone. With more columns than rows a jump from zero would admit far too
-    /// many of them, so the penalty falls in a few strides.
+    /// Solves at `alpha` from zero. With more columns than rows a jump would admit far too many of
+    /// them, so the penalty falls in a few strides.
     pub fn solve_from_afar(&mut self, exec: &Exec, alpha: f64) -> Result<Outcome> {
-        const STRIDE: f64 = 0.3;
-        const MOST_STRIDES: usize = 12;
-        let (design, max_iter) = (self.state.design, self.stopping.max_iter);
-        let (mut level, mut spent) = (self.largest() * STRIDE, 0);
+        let (design, max_iter, target) =
+            (self.state.design, self.stopping.max_iter, self.state.target);
+        let (mut level, mut spent) = (self.largest * STRIDE, 0);
+        self.state.target = target.max(Stopping { tol: ROUGH, max_iter }.accepted(design));
         for _ in
             0..if 2 * design.n_cols() > design.n_rows() && alpha > 0.0 { MOST_STRIDES } else { 0 }
         {
             if level * STRIDE.sqrt() <= alpha || spent >= max_iter / 4 {
                 break;
             }
+            self.state.expected += 1;
             spent += self.solve_within(exec, level, max_iter / 4 - spent)?.iterations;
             level *= STRIDE;
         }
+        self.state.target = target;
         let outcome = self.solve_within(exec, alpha, max_iter - spent)?;
         Ok(Outcome { iterations: outcome.iterations + spent, ..outcome })
     }
 
     fn solve_within(&mut self, exec: &Exec, alpha: f64, budget: usize) -> Result<Outcome> {
-        let (design, blocks) = (self.state.design, self.state.blocks);
-        let last = std::mem::replace(&mut self.state.alpha, alpha);
-        if alpha == 0.0 && last != 0.0 {
-            self.state.free = free_span(exec, design, blocks, alpha)?;
+        let last = std::mem::replace(&mut self.state.alpha, alpha).min(self.largest);
+        if alpha == 0.0 {
+            self.state.fit_free(exec)?;
         }
-        let at_rest = alpha >= self.largest
-            && blocks.iter().all(|block| block.l1 > 0.0 || block.ridge == 0.0);
-        if at_rest || blocks.iter().all(|block| block.is_free(alpha)) {
-            self.check(exec)?;
-            return Ok(Outcome::new(self.state.gap, 1, self.stopping, design));
-        }
-        let mut earlier = self.earlier.replace((last, self.state.coef.clone()));
-        // The strong rule of Tibshirani et al. (2012).
-        let threshold = alpha - (last - alpha).clamp(0.0, 0.2 * alpha);
-        let (mut iterations, mut stalls, mut sweeps) = (0, 0, 0);
-        let (mut aim, mut best) = (self.state.target, f64::INFINITY);
-        let (mut exact, mut pivoted) = (false, false);
-        loop {
-            let (chosen, violators) = self.state.working_set(threshold);
-            let width = self.state.columns(&chosen).len();
-            let sweep_cost = 1.7 * width.max(1) as f64 * design.column_cost();
-            let size = (self.state.active.len() + violators) * width / chosen.len().max(1);
-            let pivots = self
-                .pivots
-                .as_mut()
-                .filter(|_| stalls < MOST_STALLS / 2 && fits_factor(&self.state, size));
-            let exact_cost = match &pivots {
-                Some(pivots) => pivots.cost(size, self.steps_left.clamp(1, HORIZON)),
-                None => newton::USUAL_STEPS * newton::step_cost(design, size),
-            };
-            let allowed =
-                (self.patience * exact_cost / sweep_cost).min((budget / 2) as f64) as usize;
-            let at_once =
-                self.patience * exact_cost < FEW_SWEEPS * sweep_cost || exact_cost < NEGLIGIBLE;
-            if !exact && (at_once || sweeps >= allowed.max(1)) {
-                self.patience *= if at_once { 1.0 } else { 0.5 };
-                exact = true;
-            }
-            let state = &mut self.state;
-            if !exact {
-                let working = Working { alpha, blocks: &chosen, free: &state.free };
-                if let Some(terms) =
-                    earlier.take().and_then(|earlier| predict(state, &earlier, last))
-                {
-                    let residual = design.residual(exec, &terms)?;
-                    self.descent.try_move(
-                        working,
-                        (terms, residual),
-                        &mut state.coef,
-                        &mut state.residual,
-                    );
-                }
-                // While the working set is still growing, there is no point in solving it well.
-                let rough = if violators >= LEAST_WORKING.max(state.active.len()) {
-                    0.01 * best
-                } else {
-                    0.0
-                };
-                let limit = (allowed.max(1) - sweeps).min(budget - iterations);
-                let iterate = (&mut state.coef[..], &mut state.residual);
-                let made = self.descent.solve(exec, working, iterate, aim.max(rough), limit)?;
-                (sweeps, iterations) = (sweeps + made, iterations + made);
-                state.residual = design.residual(exec, &nonzero(&state.coef))?;
-            } else if let Some(pivots) = pivots {
-                let iterate = (&mut state.coef[..], &state.correlations[..]);
-                let (rounds, residual) =
-                    pivots.solve(exec, alpha, &chosen, iterate, budget - iterations)?;
-                (state.residual, iterations, pivoted) = (residual, iterations + rounds, true);
-            } else {
-                iterations += self.run_newton(exec, budget - iterations)?;
-                break;
-            }
-            self.check(exec)?;
+        let is_least_squares = alpha == 0.0 && !self.state.blocks[0].positive;
+        let iterations = if is_least_squares || (alpha >= self.largest && !self.has_pure_ridge) {
+            self.state.check(exec, None)?;
+            1
+        } else {
             let state = &self.state;
-            let missed =
-                |at: usize| state.pressures[at] > alpha && chosen.binary_search(&at).is_err();
-            let complete = !(0..blocks.len()).any(missed);
+            let mark = Mark::new(state.columns(&state.active), &state.coef, &state.residual);
+            // The strong rule of Tibshirani et al. (2012).
+            let iterations =
+                self.iterate(exec, alpha - (last - alpha).clamp(0.0, 0.2 * alpha), budget)?;
+            let state = &self.state;
+            self.descent.momentum.record(true, &mark, &state.active, &state.coef, &state.residual);
+            iterations
+        };
+        self.state.expected = self.state.expected.saturating_sub(1);
+        Ok(Outcome::new(self.state.gap, iterations, self.stopping, self.state.design))
+    }
+
+    /// Alternates between working sets of blocks above `level` and checks. Returns the iterations.
+    fn iterate(&mut self, exec: &Exec, level: f64, budget: usize) -> Result<usize> {
+        let (design, alpha) = (self.state.design, self.state.alpha);
+        let (mut iterations, mut stalls, mut best) = (0, 0, f64::INFINITY);
+        let mut method = Method::Descent(0);
+        loop {
+            let most = LEAST_WORKING.max(self.state.active.len());
+            let (chosen, violators) = self.state.working_set(level, most);
+            method =
+                self.choose(method, (&chosen, violators), iterations, budget, stalls < MOST_STALLS);
+            let (state, left, mut estimate) = (&mut self.state, budget - iterations, None);
+            match (method, &mut self.pivots) {
+                (Method::Descent(allowed), _) => {
+                    let working = Working { alpha, blocks: &chosen, free: &state.free };
+                    // While the working set is still growing, there is no point in solving it well.
+                    let rough =
+                        if violators >= most { 0.01 * best.min(state.objective()) } else { 0.0 };
+                    let aim = state.target.max(rough) / self.calibration;
+                    let iterate = (&mut state.coef[..], &mut state.residual);
+                    let (sweeps, gap) =
+                        self.descent.solve(exec, working, iterate, aim, allowed.min(left))?;
+                    (iterations, estimate) = (iterations + sweeps, Some(gap));
+                }
+                (Method::Pivots, Some(pivots)) => {
+                    let iterate = (&mut state.coef[..], &state.correlations[..]);
+                    let (rounds, residual) = pivots.solve(exec, alpha, &chosen, iterate, left)?;
+                    (state.residual, iterations) = (residual, iterations + rounds);
+                }
+                _ => return Ok(iterations + self.run_newton(exec, left)?),
+            }
+            state.find_active(chosen.iter().copied());
+            if estimate.is_some() {
+                // The gap must not rest on a residual that has collected rounding errors.
+                state.residual = design.residual(exec, &state.terms())?;
+            }
+            self.state.check(exec, None)?;
+            let state = &self.state;
+            let complete = state.violators.iter().all(|at| chosen.binary_search(at).is_ok());
+            if let (true, Some(estimate)) = (complete, estimate) {
+                self.calibration = (1.5 * state.gap.total / estimate)
+                    .clamp(0.3 * self.calibration, 10.0 * self.calibration)
+                    .clamp(0.05, 1e4);
+            }
             // Pivoting is exact once no column is missing, so it does not stop short of that.
-            if (state.gap.meets(state.target) && (complete || !pivoted)) || iterations >= budget {
-                break;
-            }
-            if complete {
-                aim *= (0.5 * state.target / state.gap.total).clamp(0.01, 0.5);
-                stalls += usize::from(exact && state.gap.total > 0.5 * best);
-            }
-            if stalls >= MOST_STALLS
-                || (exact
-                    && complete
-                    && state.gap.meets(self.stopping.accepted(design))
-                    && stalls > 0)
+            if (state.gap.meets(state.target) && (complete || method != Method::Pivots))
+                || iterations >= budget
             {
-                break;
+                self.patience = if estimate.is_some() { 1.0 } else { self.patience.min(0.5) };
+                return Ok(iterations);
+            }
+            stalls +=
+                usize::from(method == Method::Pivots && complete && state.gap.total > 0.5 * best);
+            if stalls > 0 && state.gap.meets(self.stopping.accepted(design)) {
+                return Ok(iterations);
             }
             best = best.min(state.gap.total);
         }
-        if !exact {
-            self.patience = 1.0;
-        }
-        self.steps_left = self.steps_left.saturating_sub(1);
-        Ok(Outcome::new(self.state.gap, iterations, self.stopping, design))
     }
 
-    fn check(&mut self, exec: &Exec) -> Result<()> {
-        if self.checks < SCREENED_CHECKS
-            && (self.checks + 1).max(self.steps_left) >= SCREENED_CHECKS
-        {
-            self.state.screen = Screen::new(exec, self.state.design)?;
-            self.checks = SCREENED_CHECKS;
+    /// The method for a working set, after `spent` iterations that ended with the method `last`.
+    fn choose(
+        &mut self,
+        last: Method,
+        (chosen, violators): (&[usize], usize),
+        spent: usize,
+        budget: usize,
+        may_pivot: bool,
+    ) -> Method {
+        let (state, design) = (&self.state, self.state.design);
+        let width =
+            if self.pivots.is_some() { chosen.len() } else { state.columns(chosen).count() };
+        let size = (state.active.len() + violators) * width / chosen.len().max(1);
+        let (exact, cost) =
+            match self.pivots.as_ref().filter(|pivots| may_pivot && pivots.can_hold(size)) {
+                Some(pivots) => {
+                    (Method::Pivots, pivots.cost(size, self.state.expected.clamp(1, HORIZON)))
+                }
+                None => (Method::Newton, newton::USUAL_STEPS * newton::step_cost(design, size)),
+            };
+        let sweeps = self.patience * cost / (1.7 * width.max(1) as f64 * design.column_cost());
+        if !matches!(last, Method::Descent(_)) || sweeps < FEW_SWEEPS || cost < NEGLIGIBLE {
+            return exact;
         }
-        self.checks += 1;
-        self.state.check(exec, None)
+        match (sweeps as usize).min(budget.div_ceil(2)).saturating_sub(spent) {
+            0 => {
+                self.patience *= 0.5;
+                exact
+            }
+            allowed => Method::Descent(allowed),
+        }
     }
 
     fn run_newton(&mut self, exec: &Exec, budget: usize) -> Result<usize> {
@@ -411,39 +258,4 @@ impl<'a> Separable<'a> {
         state.gap = state.gap.min(gap);
         Ok(iterations)
     }
-}
-
-fn free_span(exec: &Exec, design: &Design, blocks: &[Block], alpha: f64) -> Result<Span> {
-    let columns = blocks.iter().filter(|block| block.is_free(alpha)).flat_map(Block::columns);
-    Span::new(exec, design, columns.map(|j| vec![(j, 1.0)]).collect())
-}
-
-fn fits_factor(state: &State, size: usize) -> bool {
-    let has_ridge = state.blocks.iter().any(|block| block.ridge > 0.0);
-    let rows = state.design.n_rows();
-    match has_ridge {
-        true => size <= MOST_PIVOTS.min(MOST_PIVOTS_PER_ROW * rows + LEAST_WORKING),
-        false => size.min(rows) <= MOST_PIVOTS,
-    }
-}
-
-/// Continues the line through the last two solutions, on which a lasso path stays until a sign
-/// changes. The state holds the solution at `last`.
-fn predict(state: &State, (before, earlier): &(f64, Vec<f64>), last: f64) -> Option<Direction> {
-    let stride = (last - state.alpha) / (before - last);
-    if !(stride > 0.0 && stride.is_finite()) {
-        return None;
-    }
-    let mut terms = Vec::new();
-    for block in state.active.iter().map(|&at| &state.blocks[at]) {
-        let own = &state.coef[block.columns()];
-        let mut next = own.to_vec();
-        axpy(stride, own, &mut next);
-        axpy(-stride, &earlier[block.columns()], &mut next);
-        let crossed = next.iter().zip(own).map(|(next, own)| next * own).sum::<f64>() < 0.0;
-        terms.extend(
-            block.columns().zip(next).map(|(j, value)| (j, if crossed { 0.0 } else { value })),
-        );
-    }
-    Some(terms)
 }

@@ -5,14 +5,14 @@
 use crate::sparse::regression::problem::design::{Direction, nonzero};
 use crate::{Exec, Result};
 
-/// An entry that cancels to this share of its terms is zero.
-const CANCELLED: f64 = 1e-10;
+/// A sum below this is what rounding leaves of rows of unit norm that cancel.
+const CANCELLED: f64 = 1e-11;
 
 /// For each column, the later columns that determine it, or `None` if it is free.
 pub(super) struct Echelon(Vec<Option<Direction>>);
 
 impl Echelon {
-    /// Each row has rising columns below `width`.
+    /// Each row has unit norm, and rising columns below `width`.
     pub fn new(exec: &Exec, rows: impl Iterator<Item = Direction>, width: usize) -> Result<Self> {
         let mut waiting: Vec<Vec<Direction>> = vec![Vec::new(); width];
         rows.for_each(|row| waiting[row[0].0].push(row));
@@ -71,7 +71,7 @@ fn substitute(row: &[(usize, f64)], formula: &[(usize, f64)]) -> Direction {
     terms.sort_by_key(|term| term.0);
     let merge = |same: &[(usize, f64)]| {
         let sum: f64 = same.iter().map(|term| term.1).sum();
-        (sum.abs() > CANCELLED * same[0].1.abs()).then_some((same[0].0, sum))
+        (sum.abs() > CANCELLED).then_some((same[0].0, sum))
     };
     terms.chunk_by(|a, b| a.0 == b.0).filter_map(merge).collect()
 }

@@ -15,6 +15,7 @@ use super::admm::{RELAXATION, balance, distance};
 use super::blocks::norm;
 use super::certificate::{Gap, NOISE, Outcome, Stopping};
 use super::freedom;
+use super::newton::usual_square;
 use crate::sparse::prox::soft_threshold;
 use crate::sparse::regression::SparseMatrix;
 use crate::sparse::regression::problem::design::{Design, Direction, nonzero};
@@ -32,6 +33,9 @@ const WORTH_REFACTORING: f64 = 2.0;
 const STIFFNESS: f64 = 1e9;
 /// The most steps of the method of multipliers in that finish.
 const FINISH_STEPS: usize = 12;
+
+/// The largest entry of a null-space basis that is trusted.
+const TAME: f64 = 1e3;
 
 /// Coefficients, and a multiplier for each row of the penalty.
 #[derive(Clone)]
@@ -138,15 +142,16 @@ impl Problem<'_> {
             }
         }
         // What the linear solve left of the dual constraint counts against the whole solution.
-        let unit =
-            |j: usize| if design.norms[j] > 0.0 { design.norms[j] } else { self.ordinary.sqrt() };
+        let unit = |j: usize| design.norms[j].max(self.ordinary.sqrt());
+        let extent =
+            terms.iter().map(|&(j, value)| value.abs() * unit(j)).sum::<f64>().max(magnitude);
         let worst = (0..coef.len()).map(|j| imbalance[j].abs() / unit(j)).fold(0.0, f64::max);
         let residual = design.residual(exec, &terms)?;
         Ok(Gap::new(
             &residual,
             &dual,
             shrink,
-            slack + worst * magnitude,
+            slack + worst * extent,
             (magnitude * magnitude + size).sqrt(),
         ))
     }
@@ -250,8 +255,7 @@ pub fn solve(
     if penalty.is_empty() {
         return least_squares(exec, design, stopping);
     }
-    let square = design.squares.iter().sum::<f64>() / p as f64;
-    let ordinary = if square > 0.0 { square } else { 1.0 };
+    let ordinary = usual_square(design);
     let mut problem = Problem {
         design,
         penalty: &penalty,
@@ -276,14 +280,28 @@ pub fn solve(
     echelon.complete(&mut coef);
     let mut gap = problem.gap(exec, &coef, &problem.best)?;
     // Long runs of high differences magnify rounding as they are completed.
-    if !gap.meets(problem.target.max(2.0 * problem.gap.total)) {
-        (coef, gap) = (problem.best.coef, problem.gap);
+    if gap.total > 2.0 * problem.gap.total {
+        (coef, gap) = (problem.best.coef.clone(), problem.gap);
     }
-    let df = match freedom::is_affordable(design, echelon.nullity()) {
-        true => freedom::rank(exec, design, echelon.basis())?,
-        false => echelon.nullity().min(design.n_rows()) as f64,
-    };
+    let df = degrees_of_freedom(exec, &problem, &echelon)?;
     Ok((coef, Outcome::new(gap, iterations, stopping, design), df))
+}
+
+/// The dimension of the image of the null space of the rows that are held at zero.
+fn degrees_of_freedom(exec: &Exec, problem: &Problem, echelon: &Echelon) -> Result<f64> {
+    let (design, nullity) = (problem.design, echelon.nullity());
+    if !freedom::is_affordable(design, nullity) {
+        return Ok(nullity.min(design.n_rows()) as f64);
+    }
+    let basis = echelon.basis();
+    if basis.iter().flatten().all(|term| term.1.abs() <= TAME) {
+        return freedom::rank(exec, design, basis);
+    }
+    // That basis has lost its digits, so count the directions that neither X nor those rows see.
+    let held: Vec<f64> =
+        problem.signs.iter().map(|&sign| if sign == 0 { problem.ordinary } else { 0.0 }).collect();
+    Ok(nullity.saturating_sub(problem.system.deficiency(&held).unwrap_or(0)).min(design.n_rows())
+        as f64)
 }
 
 /// The rows that carry a penalty, at unit norm, and the bounds on their multipliers.

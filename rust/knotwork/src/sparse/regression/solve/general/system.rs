@@ -1,7 +1,7 @@
 //! The linear system `XᵀX + Dᵀ diag(w) D` behind every step of the generalized lasso.
 
 use crate::num::linalg::{Llt, Matrix, SparseLlt};
-use crate::num::memory;
+use crate::num::{cholesky, memory};
 use crate::sparse::regression::problem::design::{Column, Design, Direction};
 use crate::{Error, Exec, Result};
 
@@ -10,6 +10,11 @@ use crate::{Error, Exec, Result};
 const DAMPING: [f64; 2] = [1e-13, 100.0];
 /// A system with a smaller share of nonzero entries is factored as a sparse one.
 const SPARSE_SHARE: f64 = 0.05;
+/// Rows of `D` that fill more than one in this many columns are multiplied as dense ones.
+const LONG_ROW: usize = 6;
+/// The largest system whose rank is found, and the share of its square that a column must keep.
+const MOST_RANKED: usize = 2_000;
+const DEPENDENT: f64 = 1e-10;
 
 enum Storage {
     Dense {
@@ -41,11 +46,7 @@ impl<'a> System<'a> {
         weight: f64,
     ) -> Result<Self> {
         let p = design.n_cols();
-        let scales = design
-            .squares
-            .iter()
-            .map(|&square| if square > 0.0 { square } else { weight })
-            .collect();
+        let scales = design.squares.iter().map(|&square| square.max(weight)).collect();
         let storage = match sparse_storage(design, penalty)? {
             Some(storage) => storage,
             None => {
@@ -62,13 +63,22 @@ impl<'a> System<'a> {
 
     /// Factors the system for these weights of the penalty's rows.
     pub fn factor(&mut self, exec: &Exec, weights: &[f64]) -> Result<()> {
+        let p = self.scales.len();
+        let is_long = |row: &Direction| {
+            matches!(self.storage, Storage::Dense { .. }) && row.len() > p / LONG_ROW
+        };
+        let weighted = self.penalty.iter().zip(weights.iter().copied()).filter(|pair| pair.1 > 0.0);
+        let (long, short): (Vec<_>, Vec<_>) = weighted.partition(|pair| is_long(pair.0));
+        let mut roots = Matrix::zeros(p, long.len());
+        for (at, (row, weight)) in long.iter().enumerate() {
+            row.iter().for_each(|&(j, value)| roots[(j, at)] = weight.sqrt() * value);
+        }
         let mut damping = DAMPING[0];
         while damping.is_finite() {
             exec.check()?;
             let fill = |add: &mut dyn FnMut(usize, usize, f64)| {
                 self.scales.iter().enumerate().for_each(|(j, scale)| add(j, j, damping * scale));
-                for (row, &weight) in self.penalty.iter().zip(weights).filter(|pair| *pair.1 > 0.0)
-                {
+                for &(row, weight) in &short {
                     for_each_pair(row, &mut |i, j, product| add(i, j, weight * product));
                 }
             };
@@ -76,6 +86,7 @@ impl<'a> System<'a> {
                 Storage::Dense { gram, factor } => {
                     *factor = None;
                     let mut matrix = gram.clone();
+                    roots.add_outer_gram(0..roots.cols, &mut matrix);
                     fill(&mut |i, j, value| matrix[(i, j)] += value);
                     *factor = Llt::new(matrix);
                     factor.is_some()
@@ -96,6 +107,16 @@ impl<'a> System<'a> {
             damping *= DAMPING[1];
         }
         Err(Error::Data("the generalized lasso overflowed; rescale X, y or D".into()))
+    }
+
+    /// The dimension of the null space at these weights, if the system is dense and small.
+    pub fn deficiency(&self, weights: &[f64]) -> Option<usize> {
+        let Storage::Dense { gram, .. } = &self.storage else { return None };
+        let mut matrix = (gram.rows <= MOST_RANKED).then(|| gram.clone())?;
+        for (row, weight) in self.penalty.iter().zip(weights) {
+            for_each_pair(row, &mut |i, j, product| matrix[(j, i)] += weight * product);
+        }
+        Some(gram.rows - cholesky::factor(&mut matrix.data, gram.rows, DEPENDENT))
     }
 
     /// Solves in place with the last factor.
