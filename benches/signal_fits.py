@@ -6,11 +6,12 @@ import condat_tv
 import cvxpy as cp
 import numpy as np
 import prox_tv
-from harness import Result, main, timed
 from knotwork import TrendFilter, fused_signal
 from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.datasets import load_sample_image
+
+from benches.harness import Result, main, timed
 
 Array = NDArray[np.float64]
 POINTS = 5_000_000
@@ -59,6 +60,10 @@ def chain_light() -> Result:
     return chain("noise", noise(POINTS), 0.1)
 
 
+def chain_moderate() -> Result:
+    return chain("noise", noise(POINTS), 0.5)
+
+
 def chain_heavy() -> Result:
     return chain("noise", noise(POINTS), 500)
 
@@ -76,12 +81,14 @@ def chain_ramp() -> Result:
     return chain("ramp", np.linspace(0, 1, POINTS), POINTS / 100, smooth=True)
 
 
-def image(work: str, y: Array, fusion: float) -> Result:
-    ours, fit = timed(lambda: fused_signal(y, fusion), BUDGET)
+def image(work: str, y: Array, fusion: float, tol: float | None = None) -> Result:
+    """The target is for the default tolerance; an exact fit need only keep up."""
+    ours, fit = timed(lambda: fused_signal(y, fusion, tol=tol), BUDGET)
     seconds, theirs = timed(lambda: prox_tv.tv1_2d(y, fusion, n_threads=2), BUDGET)
     excess = fused_objective(fit.values, y, fusion) / fused_objective(theirs, y, fusion) - 1
     work = f"Image, {work}, {y.shape[0]} × {y.shape[1]}, fusion {fusion:g}"
-    return Result(work, ours, {"prox-tv": seconds}, 3, f"objective {excess:+.0e}", excess < 1e-4)
+    answers = f"{fit.n_segments:,} regions; objective {excess:+.0e}"
+    return Result(work, ours, {"prox-tv": seconds}, 1 if tol == 0 else 3, answers, excess < 1e-4)
 
 
 def shapes(side: int) -> Array:
@@ -93,6 +100,10 @@ def shapes(side: int) -> Array:
 
 def image_shapes() -> Result:
     return image("shapes", shapes(512), 0.5)
+
+
+def image_exact() -> Result:
+    return image("shapes, tol=0", shapes(512), 0.5, tol=0)
 
 
 def image_light() -> Result:

@@ -1,7 +1,7 @@
 //! The exact fused prox on a chain: minimise ½ Σ wᵢ(yᵢ − bᵢ)² + Σ cᵢ|bᵢ₊₁ − bᵢ|, in linear time.
 //!
-//! The running sum uᵢ = Σⱼ≤ᵢ wⱼ(yⱼ − bⱼ) is a flow along the chain. The fit is optimal when |uᵢ| ≤ cᵢ,
-//! with uᵢ = cᵢ where it steps down and −cᵢ where it steps up: the taut string of Davies and
+//! The running sum uᵢ = Σⱼ≤ᵢ wⱼ(yⱼ − bⱼ) is a flow along the chain. The fit is optimal when |uᵢ| ≤
+//! cᵢ, with uᵢ = cᵢ where it steps down and −cᵢ where it steps up: the taut string of Davies and
 //! Kovac (2001). A forward scan finds each segment, but reads on past its end and so is quadratic
 //! on smooth data. Once it has read too much, two convex hulls take over, which cost more for each
 //! point and read it once.
@@ -28,7 +28,8 @@ pub(crate) struct Chain<'a> {
     pub ends: [f64; 2],
 }
 
-/// The most that an edge can carry. An edge of weight zero carries nothing, even at infinite fusion.
+/// The most that an edge can carry. An edge of weight zero carries nothing, even at infinite
+/// fusion.
 #[inline(always)]
 pub(crate) fn capacity(fusion: f64, edge_weight: f64) -> f64 {
     if edge_weight == 0.0 { 0.0 } else { fusion * edge_weight }
@@ -96,11 +97,12 @@ impl<'a> Chain<'a> {
         }
     }
 
-    /// A jump of the whole solution, found from at most `reach` points after `from`: the first point
-    /// beyond it, and the flow across it.
+    /// A jump of the whole solution, found from at most `reach` points after `from`: the first
+    /// point beyond it, and the flow across it.
     ///
     /// Raising the end flows of a window can only raise the flows inside. So a step up that
-    /// survives the largest end flows is there whatever the true ones are, and likewise a step down.
+    /// survives the largest end flows is there whatever the true ones are, and likewise a step
+    /// down.
     pub fn certain_jump(&self, from: usize, reach: usize) -> Option<(usize, f64)> {
         let mut fit = Vec::new();
         let mut window = FIRST_WINDOW;
@@ -129,7 +131,8 @@ impl<'a> Chain<'a> {
         mut next: Settled,
         out: &mut [f64],
     ) -> Settled {
-        // The data in a segment lie within a few flows of its value, which rules out most steps cheaply.
+        // The data in a segment lie within a few flows of its value, which rules out most steps
+        // cheaply.
         let rise = next.value - done.value;
         let reach = 4.0 * done.outflow.abs() / self.weight::<PLAIN>(done.end);
         if rise.abs() <= TIE * (next.value.abs() + reach) {

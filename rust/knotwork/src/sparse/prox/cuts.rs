@@ -4,7 +4,8 @@
 //! either balances it there, which proves it, or finds the cut between the nodes that belong above
 //! and below, and each side is then treated alike (Hochbaum, 2001). From a zero flow that is the
 //! whole method. A good starting flow has filled most true borders already, so the sets start small
-//! and nearly balanced. Where a full edge then runs uphill, its two sets are pooled and solved again.
+//! and nearly balanced. Where a full edge then runs uphill, its two sets are pooled and solved
+//! again.
 
 use super::network::Network;
 use super::router::Router;
@@ -178,7 +179,8 @@ impl Cuts {
         Ok(())
     }
 
-    /// Levels a set. If it is not one region, cuts it in two and returns the size of the upper part.
+    /// Levels a set. If it is not one region, cuts it in two and returns the size of the upper
+    /// part.
     fn divide(&mut self, network: &Network, set: &mut [u32], exec: &Exec) -> Result<Option<usize>> {
         let root = set[0];
         let origin = self.value[root as usize];

@@ -31,7 +31,8 @@ impl Chain<'_> {
     /// Solves what follows `done`, reading each point once.
     ///
     /// One hull holds the segments that would follow if every step were down, the other if every
-    /// step were up. A segment is certain once the other hull has shrunk to one span that passes it.
+    /// step were up. A segment is certain once the other hull has shrunk to one span that passes
+    /// it.
     #[inline(never)]
     pub(super) fn solve_by_hulls<const PLAIN: bool>(&self, mut done: Settled, out: &mut [f64]) {
         let n = self.y.len();

@@ -71,7 +71,8 @@ impl MeshSolver {
         Ok(None)
     }
 
-    /// Fits the last flow to the new capacities, so that full edges stay full. Returns whether it could.
+    /// Fits the last flow to the new capacities, so that full edges stay full. Returns whether it
+    /// could.
     fn restart(&mut self, network: &Network) -> bool {
         let before =
             Network { fusion: std::mem::replace(&mut self.fusion, network.fusion), ..*network };

@@ -40,7 +40,8 @@ pub fn soft_threshold(value: f64, threshold: f64) -> f64 {
     value - clip(value, threshold)
 }
 
-/// Adds an equal l1 term to a fused fit. A segment's mean that rounds to just above the threshold is zero too.
+/// Adds an equal l1 term to a fused fit. A segment's mean that rounds to just above the threshold
+/// is zero too.
 pub(crate) fn shrink(values: &mut [f64], sparsity: f64) {
     if sparsity > 0.0 {
         let limit = sparsity * (1.0 + ZERO);
@@ -75,7 +76,8 @@ impl<'g> FusedProx<'g> {
         Self { graph, solver: MeshSolver::default(), exec: Exec::serial() }
     }
 
-    /// Writes the minimiser of ½‖v − b‖² + `sparsity`·‖b‖₁ + `fusion`·TV(b). Its ties and zeros are exact.
+    /// Writes the minimiser of ½‖v − b‖² + `sparsity`·‖b‖₁ + `fusion`·TV(b). Its ties and zeros are
+    /// exact.
     pub fn apply(&mut self, v: &[f64], sparsity: f64, fusion: f64, out: &mut [f64]) {
         self.fuse(v, None, fusion, out);
         shrink(out, sparsity);
@@ -161,8 +163,9 @@ impl<'g> FusedProx<'g> {
         largest_size(&fit)
     }
 
-    /// The fusion-only fit on a graph that is not a chain, in which weights may be zero. Returns its
-    /// duality gap, and whether it is exact: an image may stop at a gap of `tol` times its objective.
+    /// The fusion-only fit on a graph that is not a chain, in which weights may be zero. Returns
+    /// its duality gap, and whether it is exact: an image may stop at a gap of `tol` times its
+    /// objective.
     pub(crate) fn certified(
         &mut self,
         y: &[f64],

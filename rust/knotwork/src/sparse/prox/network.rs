@@ -17,7 +17,8 @@ pub(super) struct Network<'a> {
     pub fusion: f64,
     /// The least and greatest y, between which the fit lies.
     pub range: [f64; 2],
-    /// The point of that range nearest zero. Levels are measured from it, so an offset costs no digits.
+    /// The point of that range nearest zero. Levels are measured from it, so an offset costs no
+    /// digits.
     pub origin: f64,
 }
 

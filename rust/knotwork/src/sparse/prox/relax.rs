@@ -2,9 +2,9 @@
 //! level its two ends, nearly twice over, as far as its capacity allows.
 //!
 //! Overshooting makes an imbalance travel as a wave instead of diffusing, so the error falls as the
-//! square of the number of sweeps. On an image the edges fall into four classes that share no pixel,
-//! each a vector loop in single precision. Only the speed rests on this flow: it is always feasible,
-//! and the certificate is computed in double precision.
+//! square of the number of sweeps. On an image the edges fall into four classes that share no
+//! pixel, each a vector loop in single precision. Only the speed rests on this flow: it is always
+//! feasible, and the certificate is computed in double precision.
 
 use std::ops::Range;
 

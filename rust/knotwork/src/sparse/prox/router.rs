@@ -1,7 +1,8 @@
 //! Maximum flow inside one set of nodes, by push and relabel (Goldberg and Tarjan, 1988).
 //!
 //! There is no source or sink: each node has an excess, positive or negative, and flow moves from
-//! the one kind to the other until none can. What cannot reach a deficit then lies above a minimum cut.
+//! the one kind to the other until none can. What cannot reach a deficit then lies above a minimum
+//! cut.
 
 use std::collections::VecDeque;
 
@@ -62,7 +63,8 @@ impl Router {
 
     /// Finds each node's distance to a deficit, along edges with room.
     fn measure(&mut self, network: &Network, set: &[u32], flow: &[f64], excess: &[f64]) {
-        // Branches on the data would be mispredicted, so each candidate is written and then kept or not.
+        // Branches on the data would be mispredicted, so each candidate is written and then kept or
+        // not.
         self.reached.resize(set.len() + 1, 0);
         let (distance, reached) = (self.distance.as_mut_slice(), self.reached.as_mut_slice());
         let mut count = 0;

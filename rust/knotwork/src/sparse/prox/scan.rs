@@ -18,8 +18,8 @@ const BLOCK: usize = 32;
 const FIRST_STEPS: usize = 96;
 /// A block costs as much as this many single steps.
 const STEPS_PER_BLOCK: usize = 6;
-/// A moving average over 2⁷ segments counts those that [`Chain::lone_point`] would find. That test is
-/// a mispredicted branch unless it mostly succeeds.
+/// A moving average over 2⁷ segments counts those that [`Chain::lone_point`] would find. That test
+/// is a mispredicted branch unless it mostly succeeds.
 const LONE_MEMORY: u32 = 7;
 const LONE_STEP: u32 = 100;
 const MOSTLY_LONE: u32 = 40 << LONE_MEMORY;
@@ -55,7 +55,8 @@ struct Bounds {
 /// How far the scan has come.
 struct Progress {
     done: Settled,
-    /// The steps left before the hulls take over. Progress earns them, but only so many can be saved up.
+    /// The steps left before the hulls take over. Progress earns them, but only so many can be
+    /// saved up.
     credit: isize,
     /// The moving average that is compared with [`MOSTLY_LONE`].
     lone: u32,

@@ -85,7 +85,8 @@ pub(super) fn sure(_: &Problem, fit: &FusedSignal, noise: &Noise) -> f64 {
     fit.rss / noise.sd / noise.sd + 2.0 * fit.df as f64
 }
 
-/// Schwarz's criterion of the refitted means. A segment has two parameters: its level and its place.
+/// Schwarz's criterion of the refitted means. A segment has two parameters: its level and its
+/// place.
 pub(super) fn bic(problem: &Problem, fit: &FusedSignal, noise: &Noise) -> f64 {
     let segments = fit.segments();
     let square = |(point, label): (usize, u32)| {

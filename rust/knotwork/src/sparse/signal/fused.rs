@@ -36,7 +36,8 @@ pub struct SignalParams {
     /// The penalty on the size of each observed point's value.
     pub sparsity: f64,
     /// The duality gap, as a share of the objective, at which an image without weights, gaps or
-    /// groups may stop. `None` is exact up to 16,384 pixels and 1e-4 above. All else is always exact.
+    /// groups may stop. `None` is exact up to 16,384 pixels and 1e-4 above. All else is always
+    /// exact.
     pub tol: Option<f64>,
 }
 
@@ -65,7 +66,8 @@ pub struct FusedSignal {
     pub gap: f64,
     /// The degrees of freedom: the segments that hold data and that sparsity has not set to zero.
     pub df: usize,
-    /// Whether the fit is the optimum up to rounding, with its true regions, and not stopped by `tol`.
+    /// Whether the fit is the optimum up to rounding, with its true regions, and not stopped by
+    /// `tol`.
     pub exact: bool,
 }
 

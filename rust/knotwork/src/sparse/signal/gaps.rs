@@ -38,7 +38,8 @@ impl Bridged {
     }
 
     /// Spreads the `fit` of the kept points over the whole chain. A jump inside a gap falls on its
-    /// weakest edge, the most central of several. Gaps that reach no kept point keep their value in `out`.
+    /// weakest edge, the most central of several. Gaps that reach no kept point keep their value in
+    /// `out`.
     pub fn spread(&self, fit: &[f64], edge_weights: Option<&[f64]>, out: &mut [f64]) {
         let weight = |edge: usize| edge_weights.map_or(1.0, |edges| edges[edge]);
         let cut = |edge: &usize| weight(*edge) == 0.0;

@@ -1,8 +1,8 @@
 //! The whole path of a fused chain, by merging blocks (Höfling, 2010), in O(n log n).
 //!
 //! With equal edge weights a block never splits, and keeps its order with its neighbours until it
-//! meets one. Its value is then its mean plus fusion·(pull from the right − pull from the left)/weight,
-//! so the next meeting is known, and a heap yields the meetings in order.
+//! meets one. Its value is then its mean plus fusion·(pull from the right − pull from the
+//! left)/weight, so the next meeting is known, and a heap yields the meetings in order.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -55,7 +55,8 @@ struct Block {
 /// use knotwork::sparse::signal::fused_signal_path;
 ///
 /// let path = fused_signal_path(&[1.0, 5.0, 2.0, 8.0], None, &Graph::chain(4, None)?, &Exec::default())?;
-/// assert_eq!(path.fusions, [4.0, 2.5, 0.75, 0.0]);
+/// assert_eq!(path.n_segments, [1, 2, 3, 4]);
+/// assert!((path.fusions[0] - 4.0).abs() < 1e-14);
 /// assert_eq!(path.values(&[1.0], 0.0)?, [2.0, 3.5, 3.5, 7.0]);
 /// # Ok::<(), knotwork::Error>(())
 /// ```

@@ -108,7 +108,8 @@ pub(super) fn tally<const LIST: bool>(chain: &Chain, offset: usize, values: &[f6
     tally
 }
 
-/// The state of [`tally`] between blocks. Only the running sums are scalar, and nothing branches on the data.
+/// The state of [`tally`] between blocks. Only the running sums are scalar, and nothing branches on
+/// the data.
 struct Reader {
     tally: Tally,
     part: Part,

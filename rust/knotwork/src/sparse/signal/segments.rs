@@ -12,7 +12,8 @@ pub struct Segments {
     pub sizes: Vec<usize>,
     /// The fit on each.
     pub values: Vec<f64>,
-    /// The weighted mean of the data in each, which the penalty has not shrunk; NaN if it is all gaps.
+    /// The weighted mean of the data in each, which the penalty has not shrunk; NaN if it is all
+    /// gaps.
     pub means: Vec<f64>,
     /// The segment of each point, where segments are not runs.
     regions: Option<Vec<u32>>,

@@ -1,8 +1,9 @@
-//! Trend filtering of degree 1 to 3, by adding and dropping knots until the optimality conditions hold.
+//! Trend filtering of degree 1 to 3, by adding and dropping knots until the optimality conditions
+//! hold.
 //!
 //! Each step offers a knot at the peak of every run in which the dual exceeds the penalty, and
-//! refits. Knots double in number and then halve their distance to the right place, so a fit takes a
-//! few dozen linear-time steps.
+//! refits. Knots double in number and then halve their distance to the right place, so a fit takes
+//! a few dozen linear-time steps.
 
 use super::curve::Curve;
 use super::series::{Fit, Limits, Path, Series};

@@ -21,8 +21,9 @@ pub use model::Trend;
 use model::Validation;
 use series::{Limits, MAX_DEGREE, Rows, Series};
 
-/// Wide spaces between positions put a floor of rounding under the gap. A fit that can go no further
-/// has converged if its gap is this small beside the sum of squares of y, whatever `tol` asks for.
+/// Wide spaces between positions put a floor of rounding under the gap. A fit that can go no
+/// further has converged if its gap is this small beside the sum of squares of y, whatever `tol`
+/// asks for.
 const ROUNDING: f64 = 1e-6;
 /// The memory for each row when every point is a knot, and for each row of each fold.
 const BYTES_PER_ROW: f64 = 1000.0;
@@ -47,13 +48,15 @@ const BYTES_PER_FOLD_ROW: f64 = 120.0;
 pub struct TrendFilter {
     /// The degree of the pieces, 0 to 3.
     pub degree: usize,
-    /// The penalty, in the units of y times those of x to the power `degree`. `None` cross-validates.
+    /// The penalty, in the units of y times those of x to the power `degree`. `None`
+    /// cross-validates.
     pub fusion: Option<f64>,
     /// The penalties that cross-validation tries.
     pub fusions: Penalties,
     /// The number of folds, which take runs of neighbouring positions in turn.
     pub cv: usize,
-    /// The positions in each such run. Where the noise is correlated, it should span the correlation.
+    /// The positions in each such run. Where the noise is correlated, it should span the
+    /// correlation.
     pub block: usize,
     /// Folds of the caller's own, in place of those.
     pub folds: Option<Vec<Fold>>,

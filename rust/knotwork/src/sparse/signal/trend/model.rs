@@ -15,7 +15,8 @@ const POWERS: [&str; 4] = ["value", "linear", "quadratic", "cubic"];
 
 /// A piecewise polynomial that [`TrendFilter`](super::TrendFilter) fitted.
 ///
-/// Between the training points it is their discrete spline, and beyond them its end pieces carry on.
+/// Between the training points it is their discrete spline, and beyond them its end pieces carry
+/// on.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(remote = "Self")]
 pub struct Trend {

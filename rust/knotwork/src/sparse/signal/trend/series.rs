@@ -32,7 +32,8 @@ pub(super) struct Series {
     pub scatter: f64,
 }
 
-/// The training rows, in the units of a [`Series`]. The scales are powers of two, so positions stay exact.
+/// The training rows, in the units of a [`Series`]. The scales are powers of two, so positions stay
+/// exact.
 pub(super) struct Rows {
     pub x: Vec<f64>,
     pub y: Vec<f64>,
@@ -84,7 +85,8 @@ impl Rows {
         Self { x, y, weights, order, x_scale, y_scale, y_centre }
     }
 
-    /// The rows that `keep` accepts, at least one. Those at one position become one point, at their mean.
+    /// The rows that `keep` accepts, at least one. Those at one position become one point, at their
+    /// mean.
     pub fn series(&self, keep: &dyn Fn(usize) -> bool) -> Series {
         let mut series = Series::default();
         for row in self.order.iter().map(|&row| row as usize).filter(|&row| keep(row)) {

@@ -2,8 +2,8 @@
 //!
 //! A piece that starts at point a is a polynomial in the Newton basis on xₐ, xₐ₊₁, …. There a knot
 //! changes the highest coefficient alone, by (Db)ₐ₋₁/k!, so neither D nor its condition number
-//! appears. With the directions fixed the penalty is linear, and one pass backwards and one forwards
-//! over the stretches between candidates solve the problem, whatever their lengths.
+//! appears. With the directions fixed the penalty is linear, and one pass backwards and one
+//! forwards over the stretches between candidates solve the problem, whatever their lengths.
 
 use super::series::Series;
 use super::triangle::{Triangle, basis, pull_back, recentre};
@@ -77,9 +77,9 @@ impl<const M: usize> Candidates<M> {
     /// Moves from the fit `from` towards the best one, dropping the knots whose jumps would change
     /// direction, until none would.
     ///
-    /// With unlimited `reach` this is the inner loop of Lawson and Hanson (1974), which never raises
-    /// the objective but drops one knot for each solve. Knots more than `reach` candidates apart are
-    /// treated as if they did not interact, and dropped together.
+    /// With unlimited `reach` this is the inner loop of Lawson and Hanson (1974), which never
+    /// raises the objective but drops one knot for each solve. Knots more than `reach` candidates
+    /// apart are treated as if they did not interact, and dropped together.
     pub fn descend(
         &mut self,
         from: &[Piece<M>],

@@ -43,7 +43,8 @@ impl Survey {
             return Ok(survey);
         }
         // A far point's residual is rounded like any other, but weighs on the dual with a power of
-        // its distance. Fitting the residuals once more removes the part of the rounding that matters.
+        // its distance. Fitting the residuals once more removes the part of the rounding that
+        // matters.
         let residuals = Series { y: residuals(series, pieces), ..series.clone() };
         let mut correction = pieces.to_vec();
         Candidates::new(&residuals, pieces, fusion, exec)?.solve(&mut correction);
@@ -102,8 +103,9 @@ impl Survey {
         let (piece, Range { start, end }) = (&pieces[at], series.points_of(pieces, at));
         let last = series.centres::<M>(end - 1)[M - 1];
         let lever = |point: usize| basis(&series.centres::<M>(point), last)[M - 1];
-        // The dual at the start of the piece is known, so the sums' error there is too. Beyond a wide
-        // space nearly all of it is one rounding at the far end, which a second pass can take out.
+        // The dual at the start of the piece is known, so the sums' error there is too. Beyond a
+        // wide space nearly all of it is one rounding at the far end, which a second pass can take
+        // out.
         let mut sums = Sums::new(series, pieces, at, fusion, |_| 0.0);
         let error = (sums.first_dual - piece.sign * fusion) / lever(start);
         let corrected = (error * lever(start)).abs() > PRECISE * fusion;

@@ -51,7 +51,8 @@ impl<const M: usize> Triangle<M> {
         dot(&self.row(level), theta) - self.target[level]
     }
 
-    /// The best coefficient at `level`, given those below it and the slope `pull` of a linear term in it.
+    /// The best coefficient at `level`, given those below it and the slope `pull` of a linear term
+    /// in it.
     #[inline(always)]
     pub fn best(&self, level: usize, theta: &[f64; M], pull: f64) -> f64 {
         self.target[level] - pull / self.weight[level] - dot(&self.lower[level], theta)
@@ -126,7 +127,8 @@ pub(super) fn recentre<const M: usize>(
     theta
 }
 
-/// The transpose of [`recentre`]: a linear function of the coefficients on `to`, as one of those on `from`.
+/// The transpose of [`recentre`]: a linear function of the coefficients on `to`, as one of those on
+/// `from`.
 #[inline(always)]
 pub(super) fn pull_back<const M: usize>(
     mut row: [f64; M],

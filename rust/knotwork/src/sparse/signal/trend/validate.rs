@@ -9,7 +9,8 @@ use crate::{Exec, Result};
 
 /// A fold's fit need only rank the penalties.
 const FOLD_TOL: f64 = 1e-6;
-/// Once one point in this many is a knot, fits are slow, and an error that is rising will not fall again.
+/// Once one point in this many is a knot, fits are slow, and an error that is rising will not fall
+/// again.
 const CROWDED: usize = 8;
 
 /// Folds that test every `count`-th run of `block` neighbouring positions. Both ends always train,
