@@ -117,7 +117,7 @@ class TrendFilter(Regressor):
 
     def __sklearn_tags__(self) -> Tags:
         # As for scikit-learn's IsotonicRegression, which also takes a single predictor.
-        tags = super().__sklearn_tags__()
+        tags: Tags = super().__sklearn_tags__()  # type: ignore[no-untyped-call]
         tags.input_tags.one_d_array, tags.input_tags.two_d_array = True, False
         return tags
 
