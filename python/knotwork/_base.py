@@ -15,6 +15,7 @@ from sklearn.utils import Tags
 
 from knotwork import _core, _params
 from knotwork._columns import label
+from knotwork._export import Exports
 from knotwork._frames import as_frame, as_target, as_weights, height
 from knotwork._labels import encode_classes
 from knotwork._messages import progress, warn
@@ -42,7 +43,7 @@ class Fitted(Generic[T]):
         raise AttributeError(f"{self.name} belongs to the fitted model, and cannot be set")
 
 
-class Estimator(BaseEstimator):
+class Estimator(Exports, BaseEstimator):
     """The base of every knotwork estimator."""
 
     _public_name: ClassVar[str]

@@ -4,6 +4,7 @@ from typing import Any, final
 from knotwork._types import Call, Data, FloatArray, Frame, Kind
 
 from .density import *
+from .export import *
 from .intervals import *
 from .lasso import *
 from .mars import *

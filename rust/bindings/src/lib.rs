@@ -2,6 +2,7 @@
 
 mod call;
 mod density;
+mod export;
 mod input;
 mod intervals;
 mod lasso;
@@ -52,6 +53,7 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     intervals::register(module)?;
     mars::register(module)?;
     trees::register(module)?;
+    export::register(module)?;
     density::register(module)?;
     smoothing::register(module)?;
     lasso::register(module)?;

@@ -7,11 +7,13 @@ mod data;
 mod error;
 mod estimator;
 mod exec;
+mod export;
 mod format;
 mod schema;
 #[doc(hidden)]
 pub mod serial;
 
+pub mod expr;
 pub mod intervals;
 pub mod kdtree;
 pub mod kernel;

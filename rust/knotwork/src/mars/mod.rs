@@ -24,6 +24,7 @@
 mod basis;
 mod explain;
 mod fit;
+mod formula;
 mod forward;
 mod glm;
 mod grid;

@@ -78,6 +78,11 @@ impl Feature {
         }
     }
 
+    /// The levels that a number finds, as (number, code) pairs.
+    pub(crate) fn numbered(&self) -> &[(f64, f64)] {
+        &self.numbered
+    }
+
     /// Whether the values are numbers, dates or durations.
     #[inline]
     pub fn is_numeric(&self) -> bool {

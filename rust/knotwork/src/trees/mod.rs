@@ -8,6 +8,7 @@ mod condition;
 pub mod cubist;
 mod describe;
 mod features;
+mod formula;
 mod grow;
 mod lanes;
 mod linear;

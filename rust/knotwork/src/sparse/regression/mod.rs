@@ -20,6 +20,7 @@
 mod blockwise;
 mod describe;
 mod elastic_net;
+mod formula;
 mod fused;
 mod generalized;
 mod group;

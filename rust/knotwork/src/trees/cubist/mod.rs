@@ -136,6 +136,11 @@ impl Model {
         &self.members
     }
 
+    /// What a member predicts for a row that none of its rules covers.
+    pub(super) fn mean(&self) -> f64 {
+        self.mean
+    }
+
     /// The number of neighbours that correct a prediction, or 0.
     pub fn neighbors(&self) -> usize {
         self.correction.as_ref().map_or(0, Correction::neighbors)

@@ -3,6 +3,7 @@
 
 mod active_set;
 mod curve;
+mod formula;
 mod model;
 mod series;
 mod spline;
