@@ -175,7 +175,7 @@ impl Default for Params {
             interactions: None,
             bounds: None,
             clip_inputs: false,
-            cache_bytes: 2_000_000_000,
+            cache_bytes: 2_400_000_000,
         }
     }
 }

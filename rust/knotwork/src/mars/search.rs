@@ -77,8 +77,8 @@ pub(super) struct Search<'a> {
     /// The groups of features within which products are allowed.
     groups: Option<Vec<Vec<usize>>>,
     parents: Vec<Parent>,
-    /// The bytes left for sums, and for covers. Covers are larger and cheaper to make again.
-    budgets: [f64; 2],
+    /// The bytes left in the cache.
+    budget: usize,
     scratch: std::sync::Mutex<Vec<Scratch>>,
 }
 
@@ -96,14 +96,14 @@ impl<'a> Search<'a> {
             .as_ref()
             .map(|groups| groups.iter().map(find).collect())
             .transpose()?;
-        let budgets = [params.cache_bytes as f64 / 2.0; 2];
+
         Ok(Self {
             params,
             training,
             variables,
             groups,
             parents: Vec::new(),
-            budgets,
+            budget: params.cache_bytes,
             scratch: Default::default(),
         })
     }
@@ -145,8 +145,11 @@ impl<'a> Search<'a> {
             }
         };
         let cover_len = (covered + 1) * self.variables.len();
-        let keeps_sums = self.spend(0, self.variables.iter().map(|v| 512 + sum_bytes(v)).sum());
-        let cover_len = if keeps_sums && self.spend(1, 12 * cover_len) { cover_len } else { 0 };
+        let keeps_sums = self.spend(self.variables.iter().map(|v| 512 + sum_bytes(v)).sum(), 0);
+        // Covers are larger than sums and cheaper to make again, so they leave room for later sums.
+        let reserve = self.params.cache_bytes / 5;
+        let cover_len =
+            if keeps_sums && self.spend(12 * cover_len, reserve) { cover_len } else { 0 };
         self.parents.push(Parent {
             term,
             values,
@@ -165,9 +168,9 @@ impl<'a> Search<'a> {
         Ok(())
     }
 
-    fn spend(&mut self, budget: usize, bytes: usize) -> bool {
-        let affordable = bytes as f64 <= self.budgets[budget];
-        self.budgets[budget] -= if affordable { bytes as f64 } else { 0.0 };
+    fn spend(&mut self, bytes: usize, reserve: usize) -> bool {
+        let affordable = bytes + reserve <= self.budget;
+        self.budget -= if affordable { bytes } else { 0 };
         affordable
     }
 
@@ -352,8 +355,8 @@ impl Job<'_> {
         let (positions, values) = match &mut self.kept_cover {
             Some((positions, values)) => (&mut **positions, &mut **values),
             None => {
-                scratch.positions.resize(self.covered + 1, 0);
-                scratch.values.resize(self.covered + 1, 0.0);
+                scratch.positions.resize(self.values.len() + 1, 0);
+                scratch.values.resize(self.values.len() + 1, 0.0);
                 (&mut scratch.positions[..], &mut scratch.values[..])
             }
         };

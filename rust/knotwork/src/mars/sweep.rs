@@ -34,12 +34,17 @@ pub(super) fn cover(
     positions: &mut [u32],
     values: &mut [f64],
 ) -> usize {
+    const RUN: usize = 256;
     let mut count = 0;
-    for (&row, position) in variable.rows.iter().zip(0..) {
-        // Writing every row and counting only some avoids a branch that nothing can predict.
-        let value = parent[row as usize];
-        (positions[count], values[count]) = (position, value);
-        count += usize::from(value != 0.0);
+    for (run, rows) in variable.rows.chunks(RUN).enumerate() {
+        // Reading apart from writing lets many reads wait for memory at once.
+        let mut read = [0.0; RUN];
+        read.iter_mut().zip(rows).for_each(|(value, &row)| *value = parent[row as usize]);
+        for (&value, position) in read[..rows.len()].iter().zip((run * RUN) as u32..) {
+            // Writing every row and counting only some avoids a branch that nothing can predict.
+            (positions[count], values[count]) = (position, value);
+            count += usize::from(value != 0.0);
+        }
     }
     count
 }
