@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from benches.harness import run_r
 from benches.tables import DESIGN, FOLDS, Source, held_out, read, rmse
 
-# Chosen after the defaults were settled.
-CONFIRMATION: list[Source] = [
+# Further tables that the defaults were tuned on.
+TUNING: list[Source] = [
     ("modeldata", "Sacramento", "price", ("city", "zip")),
     ("modeldata", "biomass", "HHV", ("sample", "dataset")),
     ("ISLR", "Credit", "Balance", ("ID",)),
@@ -22,6 +22,37 @@ CONFIRMATION: list[Source] = [
     ("mosaicData", "SaratogaHouses", "price", ()),
     ("Ecdat", "Computers", "price", ()),
     ("palmerpenguins", "penguins", "body_mass_g", ()),
+    ("MASS", "mcycle", "accel", ()),
+    ("MASS", "cpus", "perf", ("name", "estperf")),
+    ("ISLR", "Auto", "mpg", ("name",)),
+    ("ISLR", "Hitters", "Salary", ()),
+    ("ISLR", "College", "Grad.Rate", ()),
+    ("ISLR", "Carseats", "Sales", ()),
+    ("datasets", "airquality", "Ozone", ()),
+    ("datasets", "quakes", "mag", ()),
+    ("AER", "CPS1985", "wage", ()),
+    ("AER", "HousePrices", "price", ()),
+    ("AER", "TeachingRatings", "eval", ("prof",)),
+    ("AER", "Guns", "violent", ("state", "robbery")),
+    ("AER", "CollegeDistance", "score", ()),
+    ("carData", "Salaries", "salary", ()),
+    ("DAAG", "ais", "pcBfat", ()),
+    ("ggplot2", "mpg", "hwy", ("model", "cty")),
+    ("openintro", "babies", "bwt", ("case",)),
+    ("wooldridge", "hprice2", "lprice", ("price",)),
+    ("mosaicData", "Galton", "height", ("family",)),
+]
+
+# Chosen after the defaults were settled.
+CONFIRMATION: list[Source] = [
+    ("AER", "Journals", "price", ("title", "publisher")),
+    ("AER", "Fatalities", "fatal", ("state", "nfatal", "sfatal", "afatal")),
+    ("carData", "Chile", "statusquo", ()),
+    ("Ecdat", "Wages", "lwage", ()),
+    ("MASS", "birthwt", "bwt", ("low",)),
+    ("mosaicData", "RailTrail", "volume", ()),
+    ("openintro", "bdims", "wgt", ()),
+    ("wooldridge", "wage2", "lwage", ("wage",)),
 ]
 
 CLASSES: list[Source] = [

@@ -70,9 +70,14 @@ def test_counts_with_exposure_match_a_main_effects_glm():
     limit = mean_poisson_deviance(
         claims, glm.fit(dummies, claims / holders, holders).predict(dummies) * holders
     )
-    model = Earth(family="poisson", max_degree=2).fit(X, claims, offset=np.log(holders))
-    deviance = mean_poisson_deviance(claims, model.predict(X, offset=np.log(holders)))
-    assert deviance <= limit
+    offset = np.log(holders)
+    whole = Earth(family="poisson", thresh=0, enable_pruning=False, ridge=0)
+    assert whole.fit(X, claims, offset=offset).mse_ == pytest.approx(limit)
+
+    # Pruning gives up deviance only where parameters are not worth it: its AIC is lower.
+    model = Earth(family="poisson").fit(X, claims, offset=offset)
+    deviance = mean_poisson_deviance(claims, model.predict(X, offset=offset))
+    assert len(X) * deviance + 2 * model.coef_.size < len(X) * limit + 2 * whole.coef_.size
     assert model.mse_ == pytest.approx(deviance)
 
 

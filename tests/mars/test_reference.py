@@ -1,5 +1,7 @@
 """Each stage of a fit against brute force."""
 
+from itertools import pairwise
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -21,7 +23,7 @@ def ones_or(weights, X):
 @given(problems(), degrees, forms)
 def test_basis_and_coefficients(problem, degree, form):
     X, y, weights = problem
-    model = Earth(max_degree=degree, **form).fit(X, y, weights)
+    model = Earth(max_degree=degree, interaction_penalty=0, **form).fit(X, y, weights)
     columns = reference.basis(model.factors_, X)
     assert_allclose(model.transform(X), columns, rtol=1e-9, atol=1e-12)
     root = np.sqrt(ones_or(weights, X))[:, None]
@@ -43,10 +45,26 @@ def parents(factors, columns, X, degree):
                 yield parent - values, list(own.variable)
 
 
+@given(problems())
+def test_an_interaction_must_predict_and_clear_its_hurdle(problem):
+    X, y, weights = problem
+    model = Earth(20, 2, thresh=0, enable_pruning=False, interaction_penalty=2).fit(X, y, weights)
+    weights = ones_or(weights, X)
+    y = reference.standardised(y, weights)
+    columns, sizes = model.transform(X), model.forward_trace()["terms"]
+    for before, after in pairwise(sizes):
+        if model.terms_["degree"][before] > 1 and after - before < 3:
+            old, new = ((columns[:, :size], y, weights) for size in (before, after))
+            assert reference.leave_one_out(*new) < reference.leave_one_out(*old)
+            if "missing" not in model.terms_["term"][before].split(" * ")[1]:
+                assert reference.rss(*new) < reference.rss(*old) * (1 - 4 / (len(X) - before))
+
+
 @given(problems(), degrees)
 def test_each_forward_step_is_the_best(problem, degree):
     X, y, weights = problem
-    model = Earth(14, degree, thresh=0, enable_pruning=False).fit(X, y, weights)
+    model = Earth(14, degree, thresh=0, enable_pruning=False, interaction_penalty=0)
+    model.fit(X, y, weights)
     weights = ones_or(weights, X)
     y = reference.standardised(y, weights)
     columns, factors, trace = model.transform(X), model.factors_.to_pandas(), model.forward_trace()
@@ -55,7 +73,8 @@ def test_each_forward_step_is_the_best(problem, degree):
         # A step can add three terms; with less room, not every candidate is allowed.
         if size <= 11:
             before = columns[:, :size]
-            best = reference.best_rss(X, y, weights, before, parents(factors, before, X, degree))
+            offered = parents(factors, before, X, degree)
+            best = reference.best_rss(X, y, weights, before, offered)
             assert rsq == pytest.approx(1 - best / total, abs=1e-7)
 
 
@@ -88,11 +107,12 @@ def test_pruning_and_gcv(problem, degree, penalty):
 @given(problems(), degrees, st.data())
 def test_units_row_order_and_threads(problem, degree, data):
     X, y, weights = problem
-    expected = Earth(max_degree=degree, n_jobs=1).fit(X, y, weights).predict(X)
+    model = Earth(max_degree=degree, interaction_penalty=1, n_jobs=1)
+    expected = model.fit(X, y, weights).predict(X)
     scale, shift = 10.0 ** data.draw(st.integers(-9, 9)), data.draw(st.floats(-100, 100))
     moved = X.apply(lambda x: (x + shift) * scale if x.dtype.kind == "f" else x)
     order = np.random.default_rng(0).permutation(len(X))
-    model = Earth(max_degree=degree, n_jobs=2)
+    model.set_params(n_jobs=2)
     model.fit(moved.iloc[order], y[order] / scale, ones_or(weights, X)[order] * scale)
     assert_allclose(model.predict(moved) * scale, expected, atol=1e-7)
 
@@ -100,7 +120,7 @@ def test_units_row_order_and_threads(problem, degree, data):
 @given(problems(), degrees, st.booleans())
 def test_derivatives(problem, degree, smooth):
     X, y, weights = problem
-    model = Earth(max_degree=degree, smooth=smooth).fit(X, y, weights)
+    model = Earth(max_degree=degree, interaction_penalty=0, smooth=smooth).fit(X, y, weights)
     # Away from the training values, which are where the knots are.
     X = X.apply(lambda x: x + 0.0123 if x.dtype.kind == "f" else x)
     for name in X.select_dtypes("number"):
@@ -112,7 +132,7 @@ def test_derivatives(problem, degree, smooth):
 @given(problems(), degrees)
 def test_contributions_and_anova(problem, degree):
     X, y, weights = problem
-    model = Earth(max_degree=degree).fit(X, y, weights)
+    model = Earth(max_degree=degree, interaction_penalty=0).fit(X, y, weights)
     columns, terms, anova = model.transform(X), model.terms_, model.anova_
     parts = model.contributions(X)
     assert_allclose(sum(parts.values()), model.predict(X).reshape(y.shape)[:, 0], atol=1e-9)

@@ -98,6 +98,8 @@ def numeric_candidates(x, parent, columns, weights, end, step, support):
 def level_candidates(x, parent, columns, y, weights, support):
     """Yield each level alone and each cut by mean residual, with its charge."""
     x = x.fillna("~").to_numpy()
+    labels, counts = np.unique(x[parent != 0], return_counts=True)
+    x = np.where(np.isin(x, labels[counts < support]), labels[counts.argmax()], x)
     levels = [parent * (x == level) for level in np.unique(x[parent != 0])]
     sets = [[level] for level in levels]
     for errors in (residuals(columns, y, weights) * np.sqrt(weights)[:, None]).T:
@@ -116,6 +118,8 @@ def best_rss(X, y, weights, columns, parents):
     outcomes = []
     for parent, used in parents:
         end, step, support = spans(*X.shape, np.count_nonzero(parent), bool(used))
+        if used and X[used[-1]].dtype.kind != "f" and np.sum(parent == 0) < support:
+            continue
         for name in X.columns.difference(used):
             if X[name].dtype.kind == "f":
                 x = X[name].to_numpy()
@@ -126,6 +130,12 @@ def best_rss(X, y, weights, columns, parents):
                 after = rss(np.column_stack([columns, *new]), y, weights)
                 outcomes.append((after + 2 * charge * variance, after))
     return min(outcomes)[1]
+
+
+def leave_one_out(columns, y, weights):
+    """The sum of squared leave-one-out residuals, among rows that are not fitted exactly."""
+    left = 1 - np.sum(np.linalg.qr(np.sqrt(weights)[:, None] * columns)[0] ** 2, axis=1)
+    return np.sum((residuals(columns, y, weights)[left > 1e-8] / left[left > 1e-8, None]) ** 2)
 
 
 def elimination(columns, y, weights):

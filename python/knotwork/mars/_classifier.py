@@ -45,6 +45,7 @@ class EarthClassifier(BaseEarth, Classifier):
         *,
         allow_missing: bool = True,
         penalty: float | None = None,
+        interaction_penalty: float = 2.0,
         endspan_alpha: float = 0.05,
         endspan: int | None = None,
         adjust_endspan: float = 2.0,
@@ -74,6 +75,7 @@ class EarthClassifier(BaseEarth, Classifier):
         self.max_degree = max_degree
         self.allow_missing = allow_missing
         self.penalty = penalty
+        self.interaction_penalty = interaction_penalty
         self.endspan_alpha = endspan_alpha
         self.endspan = endspan
         self.adjust_endspan = adjust_endspan

@@ -25,6 +25,9 @@ class Earth(BaseEarth, Calibrated):
         Whether predictors may have gaps.
     penalty : float, optional
         GCV's charge for a knot: 2 by default, or 3 with interactions, which is the textbook's.
+    interaction_penalty : float, default=2.0
+        In the forward pass, an interaction's gain counts for less by twice this many residual
+        variances, and it must lower the leave-one-out error. 0 drops both demands, as in R's earth.
     endspan_alpha, minspan_alpha : float, default=0.05
         The accepted chances that noise earns a knot, from which the spans follow.
     endspan : int, optional
@@ -113,6 +116,7 @@ class Earth(BaseEarth, Calibrated):
         *,
         allow_missing: bool = True,
         penalty: float | None = None,
+        interaction_penalty: float = 2.0,
         endspan_alpha: float = 0.05,
         endspan: int | None = None,
         adjust_endspan: float = 2.0,
@@ -144,6 +148,7 @@ class Earth(BaseEarth, Calibrated):
         self.max_degree = max_degree
         self.allow_missing = allow_missing
         self.penalty = penalty
+        self.interaction_penalty = interaction_penalty
         self.endspan_alpha = endspan_alpha
         self.endspan = endspan
         self.adjust_endspan = adjust_endspan

@@ -16,6 +16,8 @@ const DEPENDENT: f64 = 1e-10;
 /// New columns are projected again until they are orthonormal to this, so errors cannot pile up.
 const ORTHONORMAL: f64 = 1e-12;
 const MAX_PROJECTIONS: usize = 4;
+/// A row whose leverage is this close to 1 is fitted exactly, whatever its response.
+const INTERPOLATED: f64 = 1e-8;
 
 type Line = [f64; PANEL];
 
@@ -79,6 +81,8 @@ pub(super) struct Basis<'a> {
     pub factor: Vec<Vec<f64>>,
     /// By row, then by response.
     residuals: Vec<f64>,
+    /// Each row's share in its own fitted value.
+    leverages: Vec<f64>,
     pub rss: f64,
 }
 
@@ -115,9 +119,10 @@ impl<'a> Basis<'a> {
             loadings: (0..responses).map(own).collect(),
             factor: Vec::new(),
             residuals,
+            leverages: memory::zeros(rows),
             rss: 0.0,
         };
-        basis.add(&[Term::default()], exec)?;
+        basis.add(&[Term::default()], false, exec)?;
         Ok(basis)
     }
 
@@ -149,7 +154,8 @@ impl<'a> Basis<'a> {
     }
 
     /// Adds one or two terms, and says of each whether it was independent and so was kept.
-    pub fn add(&mut self, terms: &[Term], exec: &Exec) -> Result<[bool; 2]> {
+    /// If `cautious`, neither is kept unless they lower the leave-one-out error.
+    pub fn add(&mut self, terms: &[Term], cautious: bool, exec: &Exec) -> Result<[bool; 2]> {
         if let Some(term) = terms.iter().find(|term| !(1e-305..1e305).contains(&self.unit(term))) {
             let name = &super::term::names(std::slice::from_ref(term), &self.training.schema)[0];
             return Err(Error::Data(format!(
@@ -192,6 +198,9 @@ impl<'a> Basis<'a> {
             products = self.pass(&mut new, &exec, &|start, tile| {
                 self.project(&along, cross, inverse, start, tile)
             })?;
+        }
+        if cautious && !self.predicts_better(&new, &products, &exec)? {
+            kept = [false; 2];
         }
         self.newest_place = self.places();
         for lane in (0..2).filter(|&lane| kept[lane]) {
@@ -272,6 +281,32 @@ impl<'a> Basis<'a> {
         }
     }
 
+    /// Whether the new columns lower the sum of squared leave-one-out residuals, `e / (1 - leverage)`.
+    /// They do not if their gain rests on a few rows, which is how wild extrapolations arise.
+    fn predicts_better(&self, new: &[[f64; 2]], products: &Products, exec: &Exec) -> Result<bool> {
+        let loadings: Vec<[f64; 2]> = (0..self.responses).map(|at| products.with(at)).collect();
+        let gain: f64 = loadings.iter().map(|[p, q]| p * p + q * q).sum();
+        let variance = (self.rss - gain).max(0.0) / new.len() as f64;
+        let fall = |row: usize| {
+            let [a, b] = new[row];
+            let before = 1.0 - self.leverages[row];
+            let after = before - a * a - b * b;
+            if after < INTERPOLATED {
+                return if before < INTERPOLATED { 0.0 } else { f64::NEG_INFINITY };
+            }
+            let residuals = self.residuals[row * self.responses..].iter().zip(&loadings);
+            let falls = residuals
+                .map(|(e, [p, q])| (e / before).powi(2) - ((e - a * p - b * q) / after).powi(2));
+            // A residual can be small by luck, so the rise in its expected square counts as well.
+            falls.sum::<f64>() - variance * (1.0 / after - 1.0 / before)
+        };
+        Ok(exec
+            .ranges(new.len(), TASK_ROWS, |rows| rows.map(fall).sum::<f64>())?
+            .iter()
+            .sum::<f64>()
+            > 0.0)
+    }
+
     /// Gives one of the new columns its place, and takes it out of the residuals.
     fn store(
         &mut self,
@@ -289,7 +324,12 @@ impl<'a> Basis<'a> {
             .chunks(TASK_ROWS)
             .zip(lines)
             .zip(self.residuals.chunks_mut(TASK_ROWS * self.responses));
-        let squares = exec.each(tasks, |((new, lines), residuals)| {
+        let tasks = tasks.zip(self.leverages.chunks_mut(TASK_ROWS));
+        let squares = exec.each(tasks, |(((new, lines), residuals), leverages)| {
+            leverages
+                .iter_mut()
+                .zip(new)
+                .for_each(|(leverage, both)| *leverage += both[lane].powi(2));
             lines.iter_mut().zip(new).for_each(|(line, both)| line[place % PANEL] = both[lane]);
             for (response, loading) in loadings.iter().enumerate() {
                 let column = residuals[response..].iter_mut().step_by(loadings.len());

@@ -13,6 +13,9 @@ use crate::{Exec, Result, Training};
 /// give pruning more chances to keep some of it.
 const PATIENCE: usize = 3;
 
+/// After this many interactions are refused in a row, the present parents offer no more.
+const MAX_REFUSALS: usize = 50;
+
 pub(super) struct Forward {
     pub terms: Vec<Term>,
     /// The degrees of freedom that each term is charged beyond the usual.
@@ -41,6 +44,7 @@ pub(super) fn grow(
     let mut search = Search::new(params, training, variables)?;
     search.offer(Term::default(), basis)?;
     exec.plan(params.terms() - 1);
+    let mut refusals = 0;
     pass.stop = loop {
         if let Some(stop) = pass.finished(params, gcv) {
             break stop;
@@ -60,16 +64,22 @@ pub(super) fn grow(
         let before = pass.terms.len();
         let times = |shape: &super::Shape| found.parent.times(found.feature, shape.clone());
         let terms: Vec<Term> = found.candidate.shapes.iter().map(times).collect();
+        let cautious = !found.parent.factors.is_empty() && params.interaction_penalty > 0.0;
         for terms in terms.rchunks(2).rev() {
-            let kept = basis.add(terms, exec)?;
+            let kept = basis.add(terms, cautious, exec)?;
             pass.terms.extend(
                 terms.iter().zip(kept).filter(|(_, kept)| *kept).map(|(term, _)| term.clone()),
             );
         }
         if pass.terms.len() == before {
             search.close(&found);
+            refusals += 1;
+            if refusals == MAX_REFUSALS {
+                search.close_interactions();
+            }
             continue;
         }
+        refusals = 0;
         pass.charges.resize(pass.terms.len(), found.candidate.charge);
         for parent in pass.terms[before..]
             .iter()

@@ -17,35 +17,52 @@ const FREE_CHOICES: usize = 16;
 /// Mean residuals closer than this, in standard deviations of the response, keep the levels' order.
 const SAME_MEAN: f64 = 1e-9;
 
-/// Each vector has an entry for every level that occurs under the parent.
+/// Each vector but `places` has an entry for every level that has enough rows under the parent.
 pub(super) struct LevelSums {
+    /// Where each level of the grid is counted. One with too few rows goes with the most common
+    /// level, or two sets could differ by it alone and so give it a slope of its own.
+    places: Vec<usize>,
     rows: Vec<usize>,
     size: Vec<f64>,
     /// The products with each basis column.
     with_basis: Vec<Vec<f64>>,
     /// The products with each response's residuals.
     with_response: Vec<Vec<f64>>,
-    support: usize,
 }
 
 impl LevelSums {
     pub fn new(cover: Cover<'_>, grid: &Grid, spans: Spans, responses: usize) -> Self {
         let starts = std::iter::once(&0).chain(&grid.ends);
-        let levels = starts
-            .zip(&grid.ends)
-            .map(|(&start, &end)| &cover.values[start as usize..end as usize]);
-        let (rows, size) =
-            levels.map(|values| (values.len(), values.iter().map(|v| v * v).sum::<f64>())).unzip();
-        let with_response = vec![vec![0.0; grid.len()]; responses];
-        Self { rows, size, with_basis: Vec::new(), with_response, support: spans.support }
+        let run = |(&start, &end): (&u32, &u32)| &cover.values[start as usize..end as usize];
+        let levels: Vec<&[f64]> = starts.zip(&grid.ends).map(run).collect();
+        let own: Vec<usize> =
+            (0..levels.len()).filter(|&at| levels[at].len() >= spans.support).collect();
+        let common = (0..own.len()).max_by_key(|&place| levels[own[place]].len()).unwrap_or(0);
+        let places: Vec<usize> =
+            (0..levels.len()).map(|at| own.binary_search(&at).unwrap_or(common)).collect();
+        let count = own.len().max(1);
+        let (mut rows, mut size) = (vec![0; count], vec![0.0; count]);
+        for (values, &place) in levels.iter().zip(&places) {
+            rows[place] += values.len();
+            size[place] += values.iter().map(|value| value * value).sum::<f64>();
+        }
+        Self {
+            places,
+            rows,
+            size,
+            with_basis: Vec::new(),
+            with_response: vec![vec![0.0; count]; responses],
+        }
     }
 
     /// `swept` holds the running products with `W` columns at the end of each level.
     pub fn absorb<const W: usize>(&mut self, swept: &[[f64; W]], lanes: &Lanes<W>) {
         for lane in 0..W {
-            let before = std::iter::once(0.0).chain(swept.iter().map(|sums| sums[lane]));
-            let products: Vec<f64> =
-                swept.iter().zip(before).map(|(sums, before)| sums[lane] - before).collect();
+            let mut products = vec![0.0; self.rows.len()];
+            swept.iter().zip(&self.places).fold(0.0, |before, (sums, &place)| {
+                products[place] += sums[lane] - before;
+                sums[lane]
+            });
             for (sums, loadings) in self.with_response.iter_mut().zip(&lanes.loadings) {
                 sums.iter_mut()
                     .zip(&products)
@@ -81,16 +98,14 @@ impl LevelSums {
             // Among many levels, a set of those seen only once would just memorise its rows.
             let repeats = order.len() <= FREE_CHOICES
                 || rows > levels && all_rows - rows > order.len() - levels;
-            let allowed = repeats
-                && rows.min(all_rows - rows) >= self.support
-                && size - spanned > SPANNED * size;
+            let allowed = repeats && rows < all_rows && size - spanned > SPANNED * size;
             if allowed { explained / (size - spanned) } else { 0.0 }
         };
         order.iter().zip(sums).map(gain).collect()
     }
 
     pub fn best(&self, variable: &Variable, grid: &Grid, rules: &Rules) -> Option<Candidate> {
-        let count = grid.len();
+        let count = self.rows.len();
         // The sweep meets the levels from the last to the first.
         let natural: Vec<usize> = (0..count).rev().collect();
         let mut orders = vec![natural.clone()];
@@ -133,8 +148,8 @@ impl LevelSums {
         let mut inside = vec![false; gap + 1];
         grid.knots
             .iter()
-            .zip(&chosen)
-            .for_each(|(&code, &chosen)| inside[code as usize] = chosen == side);
+            .zip(&self.places)
+            .for_each(|(&code, &place)| inside[code as usize] = chosen[place] == side);
         let has_gaps = variable.keys[0] == gap as f64;
         let shape = |wanted: bool| Shape::Levels {
             codes: (0..gap as u32).filter(|&code| inside[code as usize] == wanted).collect(),

@@ -91,6 +91,10 @@ pub struct Params {
     pub allow_missing: bool,
     /// GCV's charge for a knot, that is for two terms: 2 by default, or 3 with interactions.
     pub penalty: Option<f64>,
+    /// In the forward pass, an interaction's gain counts for less by twice this many residual
+    /// variances, and it must lower the leave-one-out error; 0 drops both demands. It is the best of
+    /// many more candidates than a main effect, and extrapolates worse.
+    pub interaction_penalty: f64,
     /// The least rows on either side of a knot; by default it follows from `endspan_alpha`.
     pub endspan: Option<usize>,
     /// The accepted chance that noise at the edge of the data earns a knot.
@@ -151,6 +155,7 @@ impl Default for Params {
             max_degree: 1,
             allow_missing: true,
             penalty: None,
+            interaction_penalty: 2.0,
             endspan: None,
             endspan_alpha: 0.05,
             adjust_endspan: 2.0,
@@ -201,6 +206,7 @@ impl Params {
         let weights = self.output_weight.iter().flatten().map(|&weight| ("output_weight", weight));
         let amounts = [
             ("penalty", self.knot_charge()),
+            ("interaction_penalty", self.interaction_penalty),
             ("adjust_endspan", self.adjust_endspan),
             ("ridge", self.ridge.unwrap_or(0.0)),
         ];

@@ -137,6 +137,11 @@ impl<'a> Search<'a> {
         );
         let spans =
             Spans::new(self.params, rows, self.variables.len(), covered, !term.factors.is_empty());
+        // Beside a main effect, a product with an indicator also fits the rows that it leaves out.
+        let indicator = term.factors.last().is_some_and(|factor| !factor.shape.has_unit());
+        if indicator && rows - covered < spans.support {
+            return Ok(());
+        }
         let sum_bytes = |variable: &Variable| match &variable.role {
             Role::Free => (covered / spans.step) * 8 * (6 + basis.responses),
             Role::Given(knots) => knots.len() * 8 * (6 + basis.responses),
@@ -177,6 +182,11 @@ impl<'a> Search<'a> {
     /// Bars the pair behind `found`, whose terms turned out to add nothing.
     pub fn close(&mut self, found: &Found) {
         self.parents[found.place.0].slots[found.place.1] = Slot::Closed;
+    }
+
+    /// Drops every parent but the intercept.
+    pub fn close_interactions(&mut self) {
+        self.parents.truncate(1);
     }
 
     /// Which parents this step searches. Fast MARS (Friedman 1993) ranks them by their last score,
@@ -252,7 +262,11 @@ impl<'a> Search<'a> {
         })?;
         let mut found: Vec<_> = results.into_iter().flatten().collect();
         found.sort_unstable_by_key(|(place, _)| *place);
-        let scores: Vec<f64> = found.iter().map(|(_, c)| rules.score(c.gain, c.charge)).collect();
+        let hurdle = |parent: usize| if parent > 0 { self.params.interaction_penalty } else { 0.0 };
+        let scores: Vec<f64> = found
+            .iter()
+            .map(|((parent, _), c)| rules.score(c.gain, c.charge + hurdle(*parent)))
+            .collect();
         for (((parent, _), _), &score) in found.iter().zip(&scores) {
             self.parents[*parent].promise = self.parents[*parent].promise.max(score);
         }

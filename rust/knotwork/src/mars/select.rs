@@ -88,7 +88,7 @@ impl Responses {
         let mut basis = self.basis(training, exec)?;
         let mut independent = vec![true];
         for two in terms[1..].chunks(2) {
-            independent.extend(basis.add(two, exec)?);
+            independent.extend(basis.add(two, false, exec)?);
         }
         let mut independent = independent.into_iter();
         terms.retain(|_| independent.next() == Some(true));

@@ -36,7 +36,7 @@ proptest! {
     #[test]
     fn one_row_gives_the_bits_of_a_batch(seed: u64, smooth: bool, clip_inputs: bool) {
         let ((x, y), (new, _)) = (problem(100, seed), problem(40, !seed));
-        let params = Params { max_degree: 3, smooth, clip_inputs, ..Params::default() };
+        let params = Params { max_degree: 3, interaction_penalty: 0.0, smooth, clip_inputs, ..Params::default() };
         let model = params.fit(&Frame::from_rows(&x, WIDTH).unwrap(), &y).unwrap();
         let batch = model.predict(&Frame::from_rows(&new, WIDTH).unwrap()).unwrap();
         for (row, expected) in new.chunks(WIDTH).zip(batch) {
