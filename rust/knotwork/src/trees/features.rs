@@ -155,6 +155,11 @@ impl<'a> Features<'a> {
         Ok(Self { list, linear })
     }
 
+    /// Frees the first sort orders, once no further tree will start from them.
+    pub fn release_orders(&mut self) {
+        self.list.iter_mut().for_each(|feature| feature.order = Vec::new());
+    }
+
     /// The condition for the low side of a cut between two rows. `gaps_low` is the side for gaps
     /// if the node has none to learn from and no value stands in for them.
     pub fn cut(&self, feature: usize, rows: [u32; 2], gaps_low: Option<bool>) -> Condition {

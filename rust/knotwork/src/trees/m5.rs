@@ -120,9 +120,10 @@ impl Estimator for Params {
             criterion: Criterion::new(Spread::Deviation, training.rows),
             least_variance: least_sd.max(EXACT).powi(2),
         };
-        let features = Features::new(&training, true, exec)?;
+        let mut features = Features::new(&training, true, exec)?;
         let mut workspace = Workspace::new(&features, training.rows);
         workspace.reset(&features, &target, weights, exec)?;
+        features.release_orders();
         exec.plan(training.rows);
         let grown = grow::grow(&features, &mut workspace, &search, exec)?;
 

@@ -125,10 +125,12 @@ impl Params {
             },
             min_decrease: self.min_impurity_decrease / unit / unit * rows as f64 / ratio,
         };
-        let features = Features::new(training, false, exec)?;
+        let mut features = Features::new(training, false, exec)?;
         let mut workspace = Workspace::new(&features, rows);
         workspace.reset(&features, &training.y, weights, exec)?;
+        features.release_orders();
         let nodes = grow::grow(&features, &mut workspace, &search, exec)?;
+        workspace.release_columns();
         let mut full = match self.impurity() {
             None => means(nodes, &workspace),
             Some(impurity) => class_shares(nodes, &workspace, impurity, classes)?,

@@ -199,7 +199,9 @@ impl Grower<'_> {
                 let (left, right) = self
                     .exec
                     .join(|| self.subtree(left, forks + 1), || self.subtree(right, forks + 1));
-                nodes.append(&mut left?);
+                // Extending the left list spares a second copy of half the tree.
+                let above = std::mem::replace(&mut nodes, left?);
+                nodes.splice(..0, above);
                 nodes.append(&mut right?);
             } else {
                 waiting.extend([right, left]);

@@ -56,6 +56,11 @@ impl Workspace {
         Ok(())
     }
 
+    /// Frees the features' columns, for a tree that needs only its targets from here on.
+    pub fn release_columns(&mut self) {
+        (self.values, self.order) = Default::default();
+    }
+
     /// The values of each feature.
     pub fn columns(&self) -> Vec<&[f64]> {
         self.values.chunks(self.ids.len()).collect()
