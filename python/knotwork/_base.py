@@ -60,17 +60,18 @@ class Estimator(Exports, BaseEstimator):
     _fitted: _core.Model | None = None
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
-        super().__init_subclass__(**kwargs)
+        super().__init_subclass__(**kwargs)  # type: ignore[no-untyped-call]
         # A user's subclass fits and saves as the estimator that it extends.
         if cls.__module__.startswith("knotwork."):
-            cls._public_name, cls._parameters = cls.__name__, cls._get_param_names()
+            cls._public_name = cls.__name__
+            cls._parameters = cls._get_param_names()  # type: ignore[no-untyped-call]
             declared = inspect.signature(cls).parameters.values()
             cls._flags = [p.name for p in declared if p.annotation in (bool, "bool")]
             cls._fitter = vars(cls).get("_fitter", cls.__name__)
             _CLASSES[cls.__name__] = cls
 
     def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
+        tags: Tags = super().__sklearn_tags__()  # type: ignore[no-untyped-call]
         tags.input_tags.allow_nan = self._takes_gaps
         tags.input_tags.string = self._takes_categories
         tags.target_tags.multi_output = self._multi_output
@@ -83,7 +84,7 @@ class Estimator(Exports, BaseEstimator):
         # A pickle from an earlier release lacks the parameters that came since.
         parameters = inspect.signature(type(self)).parameters.items()
         defaults = {name: p.default for name, p in parameters if p.default is not p.empty}
-        super().__setstate__(defaults | state)
+        super().__setstate__(defaults | state)  # type: ignore[no-untyped-call]
 
     @property
     def _model(self) -> _core.Model:

@@ -177,7 +177,7 @@ class Earth(BaseEarth, Calibrated):
         self.verbose = verbose
 
     def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
+        tags: Tags = super().__sklearn_tags__()  # type: ignore[no-untyped-call]
         tags.target_tags.multi_output = self.family == "gaussian"
         tags.target_tags.positive_only = self.family != "gaussian"
         return tags
