@@ -86,6 +86,21 @@ def test_fused_chain_ends_exactly(shape, kind, share):
     assert reference.chain_violation(p.A, p.t, alpha, fusion, coef) < 1e-6 * p.largest
 
 
+@pytest.mark.parametrize("order", ["C", "F"])
+@pytest.mark.parametrize("centred", [False, True])
+def test_a_tall_matrix_is_read_in_place(order, centred):
+    p = Problem(4, 5000, 30, "constant", centred=centred)
+    X, weights = np.asarray(p.X, np.float32, order=order), p.rng.uniform(1, 2, p.rows)
+    model = kw.Lasso(0.01, fit_intercept=centred).fit(X, p.y, weights)
+    A, t = reference.standard(X.astype(float), p.y, weights, centred)
+    assert reference.violation(A, t, Penalty(0.01), model.coef_) < 1e-10
+    assert not centred or abs(np.average(p.y - model.predict(X), weights=weights)) < 1e-10
+    for value, word in ((np.nan, "NaN"), (np.inf, "inf")):
+        X[4321, 7] = value
+        with pytest.raises(ValueError, match=f'"x7".*{word}.*row 4321'):
+            model.fit(X, p.y)
+
+
 def test_a_sparse_matrix_is_never_filled_in():
     rng = np.random.default_rng(0)
     size = 100_000

@@ -6,11 +6,11 @@ use super::blockwise::{self, Path, Tuning};
 use super::problem::design::Design;
 use super::search::{self, Folds};
 use super::solve::blocks::Block;
-use super::source::{Source, check_penalty, check_share, regression, stopping};
+use super::source::{Purpose, Source, check_penalty, check_share, regression, stopping};
 use super::{Model, Penalty, SparseMatrix};
 use crate::error::require;
 use crate::sparse::path::{Penalties, Rule};
-use crate::{Data, Exec, Result, Task};
+use crate::{Data, Exec, Result};
 
 /// Minimises `RSS / 2n + alpha Σ factor · (l1_ratio |b| + (1 − l1_ratio) b² / 2)`, for each target.
 ///
@@ -57,7 +57,7 @@ impl Default for ElasticNet {
     }
 }
 
-regression!(ElasticNet, MultiRegression);
+regression!(ElasticNet, Targets);
 
 impl ElasticNet {
     /// The lasso.
@@ -158,7 +158,7 @@ impl ElasticNetPath {
         search::check_grid(&self.alphas, self.eps)?;
         check_ratio(self.model.l1_ratio, &self.alphas)?;
         let Self { model, alphas, eps } = self;
-        Source::with(sparse, data, Task::Regression, exec, |source| {
+        Source::with(sparse, data, Purpose::Target, exec, |source| {
             let (blocks, table) =
                 (model.blocks(&source, model.l1_ratio)?, source.table(0, model.fit_intercept));
             blockwise::path(
@@ -208,7 +208,7 @@ impl Default for ElasticNetCv {
     }
 }
 
-regression!(ElasticNetCv, Regression);
+regression!(ElasticNetCv, Search);
 
 impl ElasticNetCv {
     fn check(&self) -> Result<()> {

@@ -57,7 +57,7 @@ impl Default for FusedLasso {
     }
 }
 
-regression!(FusedLasso, Regression);
+regression!(FusedLasso, Target);
 
 impl FusedLasso {
     fn check(&self) -> Result<()> {
@@ -192,7 +192,7 @@ impl Default for FusedLassoCv {
     }
 }
 
-regression!(FusedLassoCv, Regression);
+regression!(FusedLassoCv, Search);
 
 /// The values of `alpha` and of `fusion` along one path.
 type Grids = (Vec<f64>, Vec<f64>);

@@ -44,7 +44,7 @@ impl Default for GeneralizedLasso {
     }
 }
 
-regression!(GeneralizedLasso, Regression);
+regression!(GeneralizedLasso, Target);
 
 impl GeneralizedLasso {
     fn check(&self) -> Result<()> {

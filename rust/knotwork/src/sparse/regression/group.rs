@@ -8,11 +8,11 @@ use super::blockwise::{self, Path, Tuning};
 use super::problem::design::Design;
 use super::search::{self, Folds, Search};
 use super::solve::blocks::Block;
-use super::source::{Source, check_penalty, check_share, regression, stopping};
+use super::source::{Purpose, Source, check_penalty, check_share, regression, stopping};
 use super::{Fit, Model, Penalty, SparseMatrix};
 use crate::error::require;
 use crate::sparse::path::{Penalties, Rule};
-use crate::{Data, Exec, Result, Schema, Task};
+use crate::{Data, Exec, Result, Schema};
 
 /// A whole number or a name: the label of a group, or a column by position or name.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
@@ -172,7 +172,7 @@ impl Default for GroupLasso {
     }
 }
 
-regression!(GroupLasso, Regression);
+regression!(GroupLasso, Target);
 
 /// The groups, with the columns of a source rearranged so that each lies together.
 struct Layout {
@@ -311,7 +311,7 @@ impl GroupLassoPath {
         let Self { model, alphas, eps } = self;
         model.check()?;
         search::check_grid(alphas, *eps)?;
-        Source::with(sparse, data, Task::Regression, exec, |mut source| {
+        Source::with(sparse, data, Purpose::Target, exec, |mut source| {
             let layout = Layout::new(model, &mut source)?;
             let (blocks, table) =
                 (layout.blocks(model.l1_ratio), source.table(0, model.fit_intercept));
@@ -367,7 +367,7 @@ impl Default for GroupLassoCv {
     }
 }
 
-regression!(GroupLassoCv, Regression);
+regression!(GroupLassoCv, Search);
 
 impl GroupLassoCv {
     fn check(&self) -> Result<()> {

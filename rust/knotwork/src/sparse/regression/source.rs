@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use super::problem::design::{Design, nonzero};
+use super::problem::reduce::is_always_reduced;
 use super::problem::table::{Raw, Table};
 use super::solve::certificate::{Outcome, Stopping};
 use super::{Fit, Model, Penalty, Search, SparseMatrix, Term};
@@ -31,13 +32,13 @@ pub trait SparseEstimator: Estimator<Model = Model> {
 
 /// Implements both estimator traits for parameters that have `check` and `fit_source`.
 macro_rules! regression {
-    ($type:ty, $task:ident) => {
+    ($type:ty, $purpose:ident) => {
         impl $crate::Estimator for $type {
             type Model = Model;
 
             fn fit_data(&self, data: &$crate::Data<'_>, exec: &Exec) -> Result<Model> {
                 self.check()?;
-                Source::with(None, data, $crate::Task::$task, exec, |source| {
+                Source::with(None, data, super::source::Purpose::$purpose, exec, |source| {
                     self.fit_source(source, exec)
                 })
             }
@@ -51,7 +52,7 @@ macro_rules! regression {
                 exec: &Exec,
             ) -> Result<Model> {
                 self.check()?;
-                Source::with(Some(x), data, $crate::Task::$task, exec, |source| {
+                Source::with(Some(x), data, super::source::Purpose::$purpose, exec, |source| {
                     self.fit_source(source, exec)
                 })
             }
@@ -60,6 +61,17 @@ macro_rules! regression {
 }
 
 pub(super) use regression;
+
+/// What the data are for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Purpose {
+    /// A fit or a path for one target.
+    Target,
+    /// A fit for each of several.
+    Targets,
+    /// Cross-validation.
+    Search,
+}
 
 /// Checked training data, with one numeric column for each term.
 pub(super) struct Source<'a> {
@@ -75,13 +87,19 @@ impl Source<'_> {
     pub fn with<T>(
         sparse: Option<&SparseMatrix>,
         data: &Data,
-        task: Task,
+        purpose: Purpose,
         exec: &Exec,
         body: impl FnOnce(Source) -> Result<T>,
     ) -> Result<T> {
+        let task =
+            if purpose == Purpose::Targets { Task::MultiRegression } else { Task::Regression };
+        // Copying a tall matrix takes as long as reducing it, unless folds will read it again.
+        let in_place =
+            purpose != Purpose::Search && is_always_reduced(data.x.rows(), data.x.columns().len());
         let by_columns = sparse.map(|x| x.canonical(false)).transpose()?;
         let mut training = match &by_columns {
             Some(x) => Training::without_predictors(data, x.shape()[0], task)?,
+            None if in_place => Training::in_place(data, task, exec)?,
             None => Training::new(data, task, Gaps::Refuse, exec)?,
         };
         let schema = std::mem::replace(&mut training.schema, Schema::of_numbers(Vec::new(), false));
@@ -90,7 +108,14 @@ impl Source<'_> {
             None => (schema, Vec::new()),
         };
         let terms = Term::all(&schema);
-        let columns = if sparse.is_some() { columns } else { term_columns(&terms, &training) };
+        let columns = match sparse {
+            Some(_) => columns,
+            None if training.x.is_empty() => {
+                let pairs = data.x.columns().iter().zip(schema.features());
+                pairs.map(|(column, feature)| Raw::InPlace(column, feature.typical())).collect()
+            }
+            None => term_columns(&terms, &training),
+        };
         body(Source { training: &training, schema, terms, columns })
     }
 

@@ -17,6 +17,8 @@ const MOST_PARTS: usize = 16;
 const LEAST_ENTRIES: usize = 100_000;
 /// A matrix product multiplies about this many columns in the time that a pass reads one.
 const COLUMNS_PER_PASS: f64 = 10.0;
+/// What a single fit costs, with its degrees of freedom, in passes.
+const LEAST_PASSES: usize = 50;
 /// A column with less than this share of its square left after the earlier ones is dependent.
 const DEPENDENT: f64 = 1e-12;
 /// Added to the diagonal, relatively, to factor dependent columns. It is the size of the rounding
@@ -35,8 +37,17 @@ pub struct Usage {
 impl Usage {
     /// For `steps` solves along a path.
     pub fn new(steps: usize, keep_rank: bool) -> Self {
-        Self { passes: 50 + 2 * steps, keep_rank }
+        Self { passes: LEAST_PASSES + 2 * steps, keep_rank }
     }
+}
+
+fn is_tall(rows: usize, columns: usize) -> bool {
+    rows >= 3 * columns && rows * columns >= LEAST_ENTRIES
+}
+
+/// Whether dense columns of this shape are reduced for any use, and so are read only once.
+pub fn is_always_reduced(rows: usize, columns: usize) -> bool {
+    is_tall(rows, columns) && columns as f64 <= COLUMNS_PER_PASS * LEAST_PASSES as f64
 }
 
 impl Design {
@@ -50,12 +61,11 @@ impl Design {
         let rows = Rows::new(table, chosen);
         let (n, p) = (rows.len(), table.columns.len());
         let fill = |raw: &Raw| match raw {
-            Raw::Dense(_) => 1.0,
+            Raw::Dense(_) | Raw::InPlace(..) => 1.0,
             Raw::Sparse(rows, _) => (4.0 * rows.len() as f64 / table.y.len() as f64).min(1.0),
         };
         let read = table.columns.iter().map(fill).sum::<f64>() * usage.passes as f64;
-        let pays =
-            n >= 3 * p && n * p >= LEAST_ENTRIES && (p * p) as f64 <= COLUMNS_PER_PASS * read;
+        let pays = is_tall(n, p) && (p * p) as f64 <= COLUMNS_PER_PASS * read;
         match if pays { reduce(exec, table, &rows, usage)? } else { None } {
             Some(design) => Ok(design),
             None => Self::new(exec, table, &rows),
@@ -66,8 +76,14 @@ impl Design {
 fn reduce(exec: &Exec, table: &Table, rows: &Rows, usage: Usage) -> Result<Option<Design>> {
     let target = Raw::Dense(table.y);
     let columns: Vec<&Raw> = table.columns.iter().chain([&target]).collect();
-    let means =
-        exec.each_with(&columns, || vec![0.0; rows.len()], |out, raw| Ok(rows.shift(raw, out)))?;
+    let means = exec.each_with(
+        &columns,
+        || vec![0.0; rows.len()],
+        |out, raw| match raw {
+            Raw::InPlace(_, mean) => Ok([if table.centred { *mean } else { 0.0 }, 0.0]),
+            _ => Ok(rows.shift(raw, out)),
+        },
+    )?;
     let gram = gram(exec, &columns, &means, rows)?;
     let p = table.columns.len();
     let factor = |jitter: f64| {

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
+use crate::Column;
 use crate::num::simd::{self, dot};
 
 /// The place of a row that is left out.
@@ -15,6 +16,8 @@ const DENSE_SHARE: f64 = 0.3;
 #[derive(Clone)]
 pub enum Raw<'a> {
     Dense(&'a [f64]),
+    /// The caller's own column, with its weighted mean. Designs on it must take every row.
+    InPlace(&'a Column<'a>, f64),
     /// Rising rows, and their values.
     Sparse(Cow<'a, [u32]>, Cow<'a, [f64]>),
 }
@@ -97,6 +100,7 @@ impl Rows {
             Raw::Dense(values) => {
                 scratch.iter_mut().zip(kept).for_each(|(out, &row)| *out = values[row as usize]);
             }
+            Raw::InPlace(column, _) => column.read(range.start, scratch),
             Raw::Sparse(rows, values) => {
                 scratch.fill(0.0);
                 let from = rows.partition_point(|&row| row < first);
