@@ -4,11 +4,12 @@ Every solver gets the same penalties and Fortran-ordered input. knotwork keeps i
 Answers are compared by their objective, as the largest relative excess over the best one found.
 """
 
+import importlib
+import os
 import time
 import warnings
 from functools import partial
 
-import adelie
 import celer
 import cvxpy as cp
 import knotwork as kw
@@ -20,6 +21,12 @@ from sklearn import linear_model
 from sklearn.exceptions import ConvergenceWarning
 
 from benches.harness import Result, main, run_r, timed
+
+# Importing adelie pins this thread to one core, which every thread started later would inherit.
+CORES = os.sched_getaffinity(0)
+adelie = importlib.import_module("adelie")
+PINNED = os.sched_getaffinity(0)
+os.sched_setaffinity(0, CORES)
 
 BUDGET = 0.6
 # BLAS threads keep spinning for a while after a product, on the cores that the next solver needs.
@@ -91,7 +98,9 @@ def by_adelie(X, y, alphas, budget=BUDGET, **options):
         ).betas
 
     time.sleep(min(SETTLE, budget))
+    os.sched_setaffinity(0, PINNED)
     runs = [timed(partial(solve, threads), budget) for threads in (1, 2)]
+    os.sched_setaffinity(0, CORES)
     seconds, coefs = min(runs, key=lambda run: run[0])
     return seconds, coefs.toarray().T
 

@@ -20,7 +20,7 @@ bends = GeneralizedLasso(np.diff(np.eye(100), 2, axis=0))
 models = {
     "single channels": LassoCV(eps=1e-5),
     "bands of 10 nm": GroupLassoCV(groups=5, eps=1e-5),
-    "flat stretches": FusedLassoCV(l1_ratio=0.1, eps=1e-5, rule="1se"),
+    "flat stretches": FusedLassoCV(l1_ratio=0.1, eps=1e-6, rule="1se"),
     "straight stretches": GridSearchCV(bends, {"alpha": np.geomspace(1e-5, 0.1, 5)}),
 }
 
