@@ -64,7 +64,7 @@ def fit(
     new, truth, _ = friedman(20_000, 12, seed=2)
     weights = np.random.default_rng(3).uniform(0.5, 2, rows) if weighted else None
     model = Earth(max_terms=terms, max_degree=degree, thresh=0)
-    ours, _ = timed(lambda: model.fit(X, y, sample_weight=weights))
+    ours, _ = timed(lambda: model.fit(X, y, sample_weight=weights), budget=4)
     options = f'{{"degree": {degree}, "nk": {terms}, "thresh": 0}}'
     theirs, _, predicted = earth(X, y, new, options, weights)
     return result(work, (ours, theirs), target, against(truth, model.predict(new), predicted))

@@ -27,17 +27,19 @@ scales = st.sampled_from([1, 1, 1, 1e-140, 1e140, 1e-9, 1e9])
 @every
 @given(data=st.data())
 def test_degenerate_tables(subject, data, tmp_path):
-    rng = np.random.default_rng(data.draw(st.integers(0, 99), "seed"))
-    rows = data.draw(st.sampled_from([1, 2, 3, 6, 30]), "rows")
+    rng = np.random.default_rng(data.draw(st.integers(0, 99), label="seed"))
+    rows = data.draw(st.sampled_from([1, 2, 3, 6, 30]), label="rows")
     X = subject.table(rows=rows)[0]
     for name in X:
-        shape, scale = data.draw(st.tuples(shapes, scales), name)
+        shape, scale = data.draw(st.tuples(shapes, scales), label=name)
         X[name] = SHAPES[shape](rng.normal(size=rows)) * scale
-    if data.draw(st.booleans(), "duplicate"):
+    if data.draw(st.booleans(), label="duplicate"):
         X[X.columns[-1]] = X.v0
-    y = SHAPES[data.draw(shapes, "y")](rng.normal(size=rows)) * data.draw(scales, "y scale")
+    y = SHAPES[data.draw(shapes, label="y")](rng.normal(size=rows)) * data.draw(
+        scales, label="y scale"
+    )
     y = rng.integers(0, 3, rows) if is_classifier(subject.estimator) else y
-    weights = 10 ** rng.uniform(-6, 6, rows) if data.draw(st.booleans(), "weighted") else None
+    weights = 10 ** rng.uniform(-6, 6, rows) if data.draw(st.booleans(), label="weighted") else None
     with warnings.catch_warnings(action="ignore"):
         try:
             model = subject.new().fit(X, y, sample_weight=weights)

@@ -93,7 +93,7 @@ class Linear(Regressor):
     terms_ = Fitted[Table]()
 
     def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
+        tags: Tags = super().__sklearn_tags__()  # type: ignore[no-untyped-call]
         tags.input_tags.sparse = True
         return tags
 
