@@ -54,7 +54,8 @@ def test_a_full_tree_on_dates(target):
     check(target, model, X)
 
 
-@pytest.mark.parametrize("dialect", DIALECTS)
+# DuckDB does not limit the number of arguments.
+@pytest.mark.parametrize("dialect", [each for each in DIALECTS if each != "duckdb"])
 def test_more_classes_than_a_function_has_arguments(dialect, tmp_path):
     # Class k scores k x - k² / 2, which is greatest for the k nearest to x.
     X, path, count = pd.DataFrame({"x": np.arange(150.0)}), tmp_path / "model.json", 150
