@@ -45,7 +45,6 @@ struct Parent {
 struct Job<'a> {
     parent: usize,
     values: &'a [f64],
-    covered: usize,
     spans: Spans,
     keeps_sums: bool,
     slot: &'a mut Slot,
@@ -225,15 +224,7 @@ impl<'a> Search<'a> {
                 let kept_cover = covers.next();
                 if !matches!(slot, Slot::Closed) {
                     work += covered + 200;
-                    jobs.push(Job {
-                        parent: at,
-                        values,
-                        covered,
-                        spans,
-                        keeps_sums,
-                        slot,
-                        kept_cover,
-                    });
+                    jobs.push(Job { parent: at, values, spans, keeps_sums, slot, kept_cover });
                 }
             }
         }
