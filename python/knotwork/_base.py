@@ -16,7 +16,7 @@ from sklearn.utils import Tags
 from knotwork import _core, _params
 from knotwork._columns import label
 from knotwork._export import Exports
-from knotwork._frames import as_frame, as_target, as_weights, height
+from knotwork._frames import as_frame, as_target, as_weights, height, warn_of_numbers_in_text
 from knotwork._labels import encode_classes
 from knotwork._messages import progress, warn
 from knotwork._types import Call, Data, FloatArray, Frame, TableLike, VectorLike
@@ -151,6 +151,7 @@ class Estimator(Exports, BaseEstimator):
 
     def _data(self, X: TableLike, y: Any, sample_weight: VectorLike) -> Data:
         frame = as_frame(X)
+        warn_of_numbers_in_text(frame)
         target = None if y is None else as_target(y, self._multi_output)
         return frame, target, as_weights(sample_weight, height(frame))
 
@@ -261,7 +262,8 @@ class Classifier(ClassifierMixin, Estimator):
 
     def _notes(self) -> dict[str, Any]:
         dtype = self.classes_.dtype
-        values = self.classes_.astype(str) if dtype.kind in "MmS" else self.classes_
+        # Objects such as intervals come back as their text.
+        values = self.classes_.astype(str) if dtype.kind in "MmSO" else self.classes_
         kind = dtype.str if dtype.kind in "Mm" else dtype.char
         return super()._notes() | {"classes": values.tolist(), "classes_dtype": kind}
 

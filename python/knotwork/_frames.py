@@ -1,5 +1,6 @@
 """Turns the tables, targets and weights that users pass into what the extension borrows."""
 
+import re
 import sys
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
@@ -16,6 +17,9 @@ from knotwork._types import Column, Frame, TableLike, VectorLike
 # Taking a column out of a frame costs as much as copying this many values, so the columns of a
 # shorter numeric frame are copied together.
 _COPY_ROWS = 8192
+# Text with this many levels, nearly all decimal fractions, was most likely meant as numbers.
+_MANY_LEVELS = 30
+_FRACTION = re.compile(r"\s*[-+]?\d*[.,]\d+([eE][-+]?\d+)?\s*")
 
 Wanted = Callable[[], Collection[str] | None]
 
@@ -48,6 +52,19 @@ def as_weights(weights: VectorLike, rows: int) -> Column | None:
     if np.isscalar(weights):
         weights = np.broadcast_to(weights, rows)
     return as_column(weights, "sample_weight")
+
+
+def warn_of_numbers_in_text(frame: Frame) -> None:
+    """Name each column that is fitted as categories although it reads as measurements."""
+    columns, names = frame
+    for at, (_, levels) in enumerate(columns if isinstance(columns, list) else ()):
+        if isinstance(levels, list) and len(levels) >= _MANY_LEVELS:
+            sample = levels[:: len(levels) // _MANY_LEVELS]
+            if sum(bool(_FRACTION.fullmatch(level)) for level in sample) > len(sample) / 2:
+                warn(
+                    f"column {names[at] if names else at!r} holds numbers as text, such as "
+                    f"{sample[0]!r}, so each is a category; convert it if they are measurements"
+                )
 
 
 def height(frame: Frame) -> int:

@@ -5,6 +5,8 @@ import json
 import pickle
 
 import knotwork
+import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 
@@ -66,3 +68,20 @@ def test_damaged_and_newer_files_are_refused(subject, tmp_path):
 def test_the_summary_uses_the_users_names(subject):
     X, y = subject.table()
     assert "clay %" in subject.new().fit(X.rename(columns={"v0": "clay %"}), y).summary()
+
+
+def test_saving_through_a_link_replaces_the_file_behind_it(tmp_path):
+    (tmp_path / "real.json").write_text("old")
+    (tmp_path / "link.json").symlink_to("real.json")
+    knotwork.Earth().fit([[1], [2]], [1, 2]).save(tmp_path / "link.json")
+    assert (tmp_path / "link.json").is_symlink()
+    assert knotwork.load(tmp_path / "real.json").predict([[1]]) == 1.5
+
+
+def test_classes_that_are_objects_are_saved_as_text(tmp_path):
+    x = np.linspace(0, 1, 60)
+    model = knotwork.EarthClassifier().fit(x.reshape(-1, 1), pd.cut(x, 3))
+    model.save(tmp_path / "model.json")
+    assert knotwork.load(tmp_path / "model.json").classes_.tolist() == list(
+        map(str, model.classes_)
+    )

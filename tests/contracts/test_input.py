@@ -190,6 +190,13 @@ def test_a_column_of_numbers_and_text_is_refused(subject):
         subject.new().fit(X, y)
 
 
+@with_categories
+def test_numbers_stored_as_text_are_pointed_out(subject):
+    X, y = subject.table(rows=60)
+    with pytest.warns(UserWarning, match="'v0' holds numbers as text"):
+        subject.new().fit(X.astype({"v0": str}), y)
+
+
 @every
 def test_input_is_left_unchanged(subject):
     X, y = mixed_table(subject)

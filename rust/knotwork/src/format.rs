@@ -90,7 +90,9 @@ impl Model {
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
         let (path, json) = (path.as_ref(), self.to_json()?);
         let write = || {
-            let mut file = atomic_write_file::AtomicWriteFile::open(path)?;
+            // Through a symbolic link, it is the file behind it that is replaced.
+            let target = path.canonicalize().unwrap_or_else(|_| path.to_owned());
+            let mut file = atomic_write_file::AtomicWriteFile::open(target)?;
             file.write_all(json.as_bytes())?;
             file.commit()
         };
