@@ -7,7 +7,7 @@ BENCHES ?= mars mars_accuracy trees trees_accuracy density smoothing lasso signa
 export VIRTUAL_ENV := $(CURDIR)/.venv
 export PYO3_PYTHON := $(CURDIR)/$(BIN)/python
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint site bench
 
 demo: .venv/built .venv/group-demo
 	$(BIN)/python examples/mars_concrete.py
@@ -22,6 +22,9 @@ lint: .venv/built .venv/group-test .venv/group-lint
 	$(BIN)/ruff format --check .
 	$(BIN)/ruff check .
 	$(BIN)/mypy
+
+site: .venv/group-site
+	$(BIN)/mkdocs build --quiet
 
 # The peers run slower with these two variables set.
 bench: .venv/built .venv/peers .peers/r
