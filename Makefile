@@ -2,7 +2,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 SOURCES := Cargo.toml Cargo.lock $(shell find rust -name '*.rs' -o -name Cargo.toml)
-BENCHES ?= mars mars_accuracy trees trees_accuracy density smoothing lasso signal_fits surface
+SERVICE := --manifest-path examples/service/Cargo.toml
+BENCHES ?= mars mars_accuracy trees trees_accuracy density smoothing lasso signal_fits intervals \
+    deploy surface
 
 export VIRTUAL_ENV := $(CURDIR)/.venv
 export PYO3_PYTHON := $(CURDIR)/$(BIN)/python
@@ -19,6 +21,8 @@ test: .venv/built .venv/group-test
 lint: .venv/built .venv/group-test .venv/group-lint
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets -- -D warnings
+	cargo fmt --check $(SERVICE)
+	cargo clippy --locked $(SERVICE) --target-dir target -- -D warnings
 	$(BIN)/ruff format --check .
 	$(BIN)/ruff check .
 	$(BIN)/mypy

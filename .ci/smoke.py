@@ -3,8 +3,9 @@
 import tempfile
 from pathlib import Path
 
-import knotwork
 import numpy as np
+
+import knotwork
 
 package = Path(knotwork.__file__).parent
 assert package.parent.name == "site-packages"

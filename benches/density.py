@@ -5,13 +5,13 @@ from collections.abc import Callable
 import numpy as np
 from KDEpy import FFTKDE
 from kernelsmooth import KernelDensity as Kernelsmooth
-from knotwork import KernelDensity, KernelNB
-from knotwork.density._arguments import Kernel
 from numpy.typing import NDArray
 from scipy.stats import gaussian_kde
 from sklearn.neighbors import KernelDensity as Sklearn
 
 from benches.harness import Result, main, timed
+from knotwork import KernelDensity, KernelNB
+from knotwork.density._arguments import Kernel
 
 Floats = NDArray[np.float64]
 Case = Callable[[], Result]

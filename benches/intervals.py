@@ -3,11 +3,11 @@
 from collections.abc import Callable
 
 import numpy as np
-from knotwork import M5, Cubist, Earth
 from numpy.typing import NDArray
 from sklearn.base import clone
 
 from benches.tables import DESIGN, held_out, read
+from knotwork import M5, Cubist, Earth
 
 LEVEL = 0.9
 MODELS = [Earth(), Earth(max_degree=2), Cubist(), Cubist(n_committees=5, neighbors=5), M5()]

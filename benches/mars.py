@@ -1,10 +1,10 @@
 """MARS beside R's earth."""
 
 import numpy as np
-from knotwork import Earth, EarthClassifier
 from numpy.typing import NDArray
 
 from benches.harness import Result, main, run_r, timed
+from knotwork import Earth, EarthClassifier
 
 Array = NDArray[np.float64]
 

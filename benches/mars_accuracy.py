@@ -5,11 +5,11 @@ from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
-from knotwork import Earth, EarthClassifier
 from numpy.typing import NDArray
 
 from benches.harness import run_r
 from benches.tables import DESIGN, FOLDS, Source, held_out, read, rmse
+from knotwork import Earth, EarthClassifier
 
 # Further tables that the defaults were tuned on.
 TUNING: list[Source] = [

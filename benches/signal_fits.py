@@ -6,12 +6,12 @@ import condat_tv
 import cvxpy as cp
 import numpy as np
 import prox_tv
-from knotwork import TrendFilter, fused_signal
 from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.datasets import load_sample_image
 
 from benches.harness import Result, main, timed
+from knotwork import TrendFilter, fused_signal
 
 Array = NDArray[np.float64]
 POINTS = 5_000_000

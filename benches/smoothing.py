@@ -4,10 +4,10 @@ import fastloess
 import fastlowess
 import kernelsmooth
 import numpy as np
-from knotwork import KernelRegression, Loess
 from statsmodels.nonparametric.smoothers_lowess import lowess
 
 from benches.harness import Result, main, run_r, timed
+from knotwork import KernelRegression, Loess
 
 R_LOESS = """
 control <- loess.control(surface = surface, trace.hat = "approximate", statistics = "none",

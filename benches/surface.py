@@ -11,12 +11,12 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import knotwork as kw
 import numpy as np
 import pandas as pd
 import polars as pl
 from sklearn.base import clone, is_classifier
 
+import knotwork as kw
 from benches.harness import timed
 from benches.mars import friedman
 

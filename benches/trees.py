@@ -4,12 +4,12 @@ from collections.abc import Callable
 from typing import Any
 
 import cubist
-import knotwork
 import numpy as np
 import pandas as pd
 from sklearn.datasets import make_classification, make_friedman1
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
+import knotwork
 from benches.harness import Result, main, timed
 from benches.tables import DESIGN, read, rmse
 

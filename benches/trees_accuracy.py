@@ -2,11 +2,11 @@
 
 import sys
 
-import knotwork
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+import knotwork
 from benches.harness import run_r
 from benches.tables import DESIGN, FOLDS, Source, held_out, read, rmse
 

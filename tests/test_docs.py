@@ -10,6 +10,9 @@ import pytest
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
+# The soil map has a test of its own.
+EXAMPLES = sorted(set(ROOT.glob("examples/*.py")) - {ROOT / "examples/soil_map.py"})
+
 matplotlib.use("Agg")
 
 
@@ -25,7 +28,7 @@ def test_snippets_run(page, tmp_path, monkeypatch):
         exec(compile(code, page.name, "exec"), names)
 
 
-@pytest.mark.parametrize("script", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.name)
+@pytest.mark.parametrize("script", EXAMPLES, ids=lambda path: path.name)
 def test_examples_run(script, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("sys.argv", [script.name])

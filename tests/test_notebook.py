@@ -5,8 +5,9 @@ from xml.etree import ElementTree
 import numpy as np
 import pandas as pd
 import pytest
-from knotwork import M5, Cubist, Earth, KernelDensity, Lasso, Loess, Table
 from sklearn import config_context
+
+from knotwork import M5, Cubist, Earth, KernelDensity, Lasso, Loess, Table
 
 NAME = "<script>alert('$a$ & b')</script>"
 

@@ -19,6 +19,7 @@ from knotwork._export import Exports
 from knotwork._frames import as_frame, as_target, as_weights, height, warn_of_numbers_in_text
 from knotwork._labels import encode_classes
 from knotwork._messages import progress, warn
+from knotwork._threads import jobs
 from knotwork._types import Call, Data, FloatArray, Frame, TableLike, VectorLike
 
 T = TypeVar("T")
@@ -174,7 +175,7 @@ class Estimator(Exports, BaseEstimator):
         if not (self.n_jobs is None or isinstance(self.n_jobs, int | np.integer)):
             raise TypeError(f"n_jobs must be None or an integer, but is {self.n_jobs!r}")
         with progress(type(self).__name__, self.verbose) as move:
-            yield self.n_jobs, move
+            yield jobs(self.n_jobs), move
 
     def _names(self) -> list[str] | None:
         names, named = self._model.features

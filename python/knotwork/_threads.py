@@ -1,4 +1,7 @@
-"""Lets threadpoolctl see and limit the extension's threads."""
+"""Lets threadpoolctl and Dask limit the extension's threads."""
+
+import os
+import sys
 
 from threadpoolctl import LibController, register
 
@@ -22,3 +25,18 @@ class _Controller(LibController):
 
 
 register(_Controller)
+
+
+def jobs(n_jobs: int | None) -> int | None:
+    """``n_jobs``, but by default 1 inside a Dask task, since the worker runs one on each core.
+
+    Only workers that have a nanny say so through ``OMP_NUM_THREADS``.
+    """
+    distributed = sys.modules.get("distributed")
+    if n_jobs is not None or distributed is None or "OMP_NUM_THREADS" in os.environ:
+        return n_jobs
+    try:
+        distributed.get_worker()
+    except ValueError:
+        return None
+    return 1

@@ -10,11 +10,11 @@ import subprocess
 import sys
 import warnings
 
-import knotwork
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import knotwork
 from tests.contracts.subjects import SUBJECTS, every, mixed_table
 from tests.subject import scores
 

@@ -2,13 +2,13 @@
 
 import warnings
 
-import knotwork
 import numpy as np
 import pandas as pd
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.base import is_classifier
 
+import knotwork
 from tests.contracts.subjects import every, with_categories
 from tests.subject import scores
 

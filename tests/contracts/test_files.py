@@ -4,12 +4,12 @@ import copy
 import json
 import pickle
 
-import knotwork
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 
+import knotwork
 from tests.contracts.subjects import every, mixed_table
 from tests.subject import scores
 

@@ -1,9 +1,9 @@
 """scikit-learn's own checks."""
 
-import knotwork
 from sklearn.base import BaseEstimator
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
+import knotwork
 from tests.contracts.subjects import SUBJECTS
 
 CHECKED = {repr(s.estimator): s for s in SUBJECTS}

@@ -1,7 +1,6 @@
 """The estimators of this family that the contract suite tests."""
 
 from knotwork import KernelDensity, KernelDensityClassifier, KernelNB
-
 from tests.subject import Subject
 
 SLOW = {"bandwidth": "loo", "kernel": "exponential", "rows": 400_000}

@@ -5,11 +5,11 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from knotwork import KernelDensityClassifier, KernelNB
 from scipy.special import softmax
 from sklearn.datasets import load_digits, load_wine
 from sklearn.model_selection import cross_val_score
 
+from knotwork import KernelDensityClassifier, KernelNB
 from tests.density.problems import assert_logs_close, problems
 from tests.reference import density as reference
 

@@ -3,15 +3,15 @@
 import itertools
 import json
 
-import knotwork
 import numpy as np
 import pytest
 from hypothesis import given, settings
-from knotwork import KernelDensity
 from scipy import integrate, stats
 from sklearn import neighbors
 from sklearn.model_selection import GridSearchCV
 
+import knotwork
+from knotwork import KernelDensity
 from tests.density.problems import assert_logs_close, problems
 from tests.reference import density as reference
 from tests.reference.density import KERNELS, NORMS

@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from knotwork import kernel_sum
 from scipy.special import logsumexp, softmax
 
+from knotwork import kernel_sum
 from tests.density.problems import assert_logs_close, problems
 from tests.reference import density as reference
 

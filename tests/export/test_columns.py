@@ -6,13 +6,13 @@ import sys
 from contextlib import closing
 from decimal import Decimal
 
-import knotwork as kw
 import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import knotwork as kw
 from tests.export.engines import DIALECTS, TARGETS, check, connect, functions, run, select
 
 pytestmark = pytest.mark.filterwarnings("ignore:column .* has a:UserWarning")

@@ -3,12 +3,12 @@
 import json
 from functools import cache
 
-import knotwork as kw
 import numpy as np
 import pandas as pd
 import pytest
 from sklearn.exceptions import NotFittedError
 
+import knotwork as kw
 from tests.export.engines import DIALECTS, TARGETS, check, select
 from tests.export.tables import survey
 

@@ -3,7 +3,6 @@
 import json
 from functools import cache
 
-import knotwork as kw
 import numpy as np
 import pandas as pd
 import pytest
@@ -11,6 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.base import clone, is_classifier
 
+import knotwork as kw
 from tests.export.engines import DIALECTS, TARGETS, check, functions, run, select
 from tests.export.tables import cuts, probes, survey
 

@@ -4,16 +4,17 @@ import json
 import pickle
 
 import joblib
-import knotwork
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from knotwork import M5, Cubist, CubistCV, Earth
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import KFold, LeaveOneOut
+
+import knotwork
+from knotwork import M5, Cubist, CubistCV, Earth
 
 MODELS = [Earth(cv=KFold(3)), Cubist(neighbors=3), CubistCV(n_committees=(1, 2), cv=2), M5()]
 

@@ -5,7 +5,6 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from knotwork import M5, Cubist, Earth
 from sklearn.model_selection import (
     PredefinedSplit,
     RepeatedKFold,
@@ -14,6 +13,7 @@ from sklearn.model_selection import (
     cross_val_predict,
 )
 
+from knotwork import M5, Cubist, Earth
 from tests.reference import intervals as reference
 
 TRAIN, TEST = slice(2000), slice(2000, None)

@@ -1,7 +1,6 @@
 """The estimators of this family that the contract suite tests."""
 
 import knotwork as kw
-
 from tests.subject import Subject
 
 # A penalty is in the units of the data, and the default folds follow the order of the rows.

@@ -1,6 +1,5 @@
 """The estimators as a user meets them: beside scikit-learn's, and on hard cases."""
 
-import knotwork as kw
 import numpy as np
 import pandas as pd
 import pytest
@@ -11,6 +10,7 @@ from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import GroupKFold, ShuffleSplit, cross_val_score
 
+import knotwork as kw
 from tests.lasso.problems import Problem
 from tests.reference import lasso as reference
 

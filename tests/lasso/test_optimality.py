@@ -2,7 +2,6 @@
 
 import warnings
 
-import knotwork as kw
 import numpy as np
 import pytest
 from hypothesis import given
@@ -12,6 +11,7 @@ from scipy import sparse
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
+import knotwork as kw
 from tests.lasso.problems import problems, shares
 from tests.reference import lasso as reference
 from tests.reference.lasso import Penalty

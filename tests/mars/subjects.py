@@ -1,7 +1,6 @@
 """The estimators of this family that the contract suite tests."""
 
 from knotwork import Earth, EarthClassifier
-
 from tests.subject import Subject
 
 SLOW = {"rows": 200_000, "max_terms": 2000, "max_degree": 4, "thresh": 0}

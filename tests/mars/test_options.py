@@ -3,12 +3,12 @@
 import numpy as np
 import pandas as pd
 import pytest
-from knotwork import Earth
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import KFold
 from sklearn.pipeline import make_pipeline
 
+from knotwork import Earth
 from tests.mars.problems import friedman, rms
 
 X, Y = friedman(500)

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from knotwork import Earth
 from numpy.testing import assert_allclose
 
+from knotwork import Earth
 from tests.mars.problems import problems
 from tests.reference import mars as reference
 

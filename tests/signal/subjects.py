@@ -1,7 +1,6 @@
 """The estimators of this family that the contract suite tests."""
 
 from knotwork import TrendFilter
-
 from tests.subject import Subject
 
 SUBJECTS = [

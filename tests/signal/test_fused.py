@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from knotwork import fused_signal
 from numpy.testing import assert_allclose, assert_array_equal
 
+from knotwork import fused_signal
 from tests.reference import signal as reference
 
 seeds = st.integers(0, 2**32 - 1)

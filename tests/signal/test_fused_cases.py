@@ -9,9 +9,10 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-from knotwork import fused_signal
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+
+from knotwork import fused_signal
 
 Y = np.array([1.0, 5, 2, 8])
 PATH = np.array([[2, 1], [0, 1], [3, 2]])

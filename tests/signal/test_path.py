@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from knotwork import fused_signal, fused_signal_path
 from numpy.testing import assert_allclose, assert_array_equal
 
+from knotwork import fused_signal, fused_signal_path
 from tests.reference import signal as reference
 
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from knotwork import KernelRegression, Loess
 from scipy import stats
 
+from knotwork import KernelRegression, Loess
 from tests.smoothing.samples import sample
 
 POINTS = np.linspace(0.02, 0.98, 21)[:, None]

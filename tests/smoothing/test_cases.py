@@ -6,10 +6,10 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
-from knotwork import KernelRegression, Loess
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 
+from knotwork import KernelRegression, Loess
 from tests.smoothing.samples import in_box, sample
 
 MODELS = [

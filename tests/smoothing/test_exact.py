@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
-from knotwork import KernelRegression, Loess
 from numpy.testing import assert_allclose
 from scipy import stats
 
+from knotwork import KernelRegression, Loess
 from tests.reference.smoothing import KERNELS, Smoother, monomials
 from tests.smoothing.samples import in_box, sample
 

@@ -4,11 +4,11 @@ import pickle
 
 import numpy as np
 import pytest
-from knotwork import KernelRegression, Loess
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
+from knotwork import KernelRegression, Loess
 from tests.smoothing.samples import in_box, sample
 
 CASES = {

@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from knotwork import KernelRegression, Loess
 from numpy.testing import assert_allclose
 
+from knotwork import KernelRegression, Loess
 from tests.reference.smoothing import KERNELS, Smoother
 from tests.smoothing.samples import in_box, sample, truth
 

@@ -1,7 +1,6 @@
 """The estimators of this family that the contract suite tests."""
 
 from knotwork import M5, Cubist, CubistCV, TreeClassifier, TreeRegressor
-
 from tests.subject import Subject
 
 SUBJECTS = [

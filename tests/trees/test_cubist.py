@@ -5,10 +5,10 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
-from knotwork import M5, Cubist
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import make_friedman1
 
+from knotwork import M5, Cubist
 from tests.trees.tables import mixed
 
 X, y = mixed(0, 600)

@@ -3,13 +3,13 @@
 import pickle
 
 import joblib
-import knotwork
 import numpy as np
 import pytest
-from knotwork import Cubist, CubistCV
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.model_selection import GroupKFold, ShuffleSplit
 
+import knotwork
+from knotwork import Cubist, CubistCV
 from tests.trees.tables import mixed
 
 X, y = mixed(0, 300, gaps=0.05)

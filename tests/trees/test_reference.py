@@ -3,9 +3,9 @@
 import numpy as np
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
-from knotwork import M5, Cubist, TreeClassifier, TreeRegressor
 from numpy.testing import assert_allclose, assert_array_equal
 
+from knotwork import M5, Cubist, TreeClassifier, TreeRegressor
 from tests.reference import trees as reference
 from tests.reference import trees_cubist
 from tests.trees.tables import coded, mixed, seeds, weights

@@ -5,13 +5,13 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
-from knotwork import M5, TreeClassifier, TreeRegressor
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.datasets import make_friedman1
 from sklearn.model_selection import KFold
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
+from knotwork import M5, TreeClassifier, TreeRegressor
 from tests.reference.trees_cubist import satisfied
 from tests.subject import scores
 from tests.trees.tables import mixed

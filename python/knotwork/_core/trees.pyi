@@ -1,9 +1,10 @@
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
+
 from knotwork._core import Model
 from knotwork._types import Call, Data, FloatArray, Frame
-from numpy.typing import NDArray
 
 def cubist_members(model: Model, x: Frame, call: Call) -> FloatArray: ...
 def cubist_membership(model: Model, x: Frame, call: Call) -> NDArray[np.bool_]: ...

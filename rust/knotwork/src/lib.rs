@@ -9,6 +9,7 @@ mod estimator;
 mod exec;
 mod export;
 mod format;
+mod row;
 mod schema;
 #[doc(hidden)]
 pub mod serial;
@@ -28,4 +29,5 @@ pub use error::{Error, Result};
 pub use estimator::{Estimator, Predictor, Store};
 pub use exec::Exec;
 pub use format::Model;
+pub use row::{Answer, Outcome, Row};
 pub use schema::{Block, Coder, Feature, Gaps, Notice, Schema, Task, Training};

@@ -70,6 +70,19 @@ pub struct Notice {
     pub as_missing: bool,
 }
 
+impl Notice {
+    /// The notice for the raw `value` that `feature` met in `row`.
+    pub(crate) fn new(schema: &Schema, feature: &Feature, value: Value<'_>, row: usize) -> Self {
+        let level = match value {
+            Value::Text(label) => Some(label.to_owned()),
+            Value::Number(number) if !number.is_nan() => Some(number.to_string()),
+            _ => None,
+        };
+        let as_missing = schema.stand_in(feature).is_nan();
+        Self { column: feature.name().to_owned(), row, level, as_missing }
+    }
+}
+
 impl fmt::Display for Notice {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "column {:?} has ", self.column)?;
@@ -300,13 +313,7 @@ impl<'a> Coder<'a> {
     fn notices(&self) -> Vec<Notice> {
         let notice = |source: &Source<'_>| {
             let row = Some(source.first_surprise.load(Relaxed)).filter(|&row| row < self.rows)?;
-            let level = match source.raw(row) {
-                Value::Text(label) => Some(label.to_owned()),
-                Value::Number(number) if !number.is_nan() => Some(number.to_string()),
-                _ => None,
-            };
-            let as_missing = self.schema.stand_in(source.feature).is_nan();
-            Some(Notice { column: source.feature.name().to_owned(), row, level, as_missing })
+            Some(Notice::new(self.schema, source.feature, source.raw(row), row))
         };
         self.sources.iter().filter_map(notice).collect()
     }

@@ -1,0 +1,158 @@
+"""A model's columns as the axes of a plot, and made-up rows to score along them.
+
+Values here are coded as in the crate: seconds for times, and positions for levels.
+"""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+from matplotlib.axis import Axis
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+from numpy.typing import NDArray
+
+from knotwork._columns import as_column, label
+from knotwork._frames import as_frame, as_target
+from knotwork._types import Column, FloatArray, Frame, Kind, TableLike, VectorLike
+from knotwork.plot._canvas import literal, name_ticks, needed
+
+ColumnRef: TypeAlias = int | str
+
+
+@dataclass(frozen=True)
+class Variable:
+    """One training column."""
+
+    position: int
+    name: str
+    kind: Kind
+    typical: float = 0.0
+    low: float = 0.0
+    high: float = 0.0
+
+    @property
+    def levels(self) -> list[str] | None:
+        return self.kind if isinstance(self.kind, list) else None
+
+    def grid(self, count: int) -> FloatArray:
+        """Every level, or ``count`` values across the training range."""
+        if self.levels:
+            return np.arange(float(len(self.levels)))
+        margin = 0.0 if self.high > self.low else max(abs(self.low), 1.0) / 2
+        return np.linspace(self.low - margin, self.high + margin, count)
+
+    def placed(self, coded: FloatArray) -> NDArray[Any]:
+        """Coded values as positions on an axis."""
+        return _times(coded, "M8[us]") if self.kind == "date" else coded
+
+    def raw(self, coded: FloatArray) -> NDArray[Any]:
+        """Coded values as a model takes them."""
+        if self.levels:
+            codes = np.nan_to_num(coded, nan=-1).astype(int)
+            return np.array([*self.levels, None], dtype=object).take(codes)
+        if self.kind is None:
+            return coded
+        return _times(coded, "M8[us]" if self.kind == "date" else "m8[us]").astype(object)
+
+    def label(self, axis: Axis) -> None:
+        """Give ``axis`` this column's name and ticks."""
+        axis.set_label_text(literal(self.name) + (" (s)" if self.kind == "duration" else ""))
+        if self.levels:
+            name_ticks(axis, self.levels)
+        elif self.kind == "date":
+            axis.set_major_locator(locator := AutoDateLocator(minticks=3, maxticks=7))  # type: ignore[no-untyped-call]
+            axis.set_major_formatter(ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
+
+    def code(self, column: Column) -> FloatArray:
+        """A column of the user's, coded. Unseen levels are gaps."""
+        values, kind = column
+        if not self.levels:
+            return values.astype(np.float64)
+        if not isinstance(kind, list):
+            distinct, values = np.unique(values, return_inverse=True)
+            kind = [label(value) for value in distinct]
+        codes = {level: float(code) for code, level in enumerate(self.levels)}
+        lookup = np.array([*(codes.get(level, np.nan) for level in kind), np.nan])
+        return lookup.take(np.nan_to_num(values, nan=-1).astype(int))
+
+
+def _times(seconds: FloatArray, dtype: str) -> NDArray[Any]:
+    return np.round(seconds * 1e6).astype(dtype)
+
+
+def _columns(frame: Frame) -> list[Column]:
+    values = frame[0]
+    return [(column, None) for column in values.T] if isinstance(values, np.ndarray) else values
+
+
+class Variables(list[Variable]):
+    """The columns of a fitted model."""
+
+    def __init__(self, model: Any) -> None:
+        core = needed(model, "_model", "a knotwork estimator")
+        names, self.named = core.features
+        described = enumerate(zip(names, core.columns, strict=True))
+        super().__init__(
+            Variable(at, name, kind, typical, *ends)
+            for at, (name, (kind, typical, ends)) in described
+        )
+
+    def find(self, column: ColumnRef) -> Variable:
+        """The column with this name or position."""
+        for variable in self:
+            if variable.name == str(column):
+                return variable
+        if isinstance(column, int | np.integer) and 0 <= column < len(self):
+            return self[column]
+        raise ValueError(f"the model has no column {column!r}")
+
+    def pick(self, columns: ColumnRef | Iterable[ColumnRef]) -> list[Variable]:
+        """One column or several."""
+        several = [columns] if isinstance(columns, str | int | np.integer) else columns
+        return [self.find(column) for column in several]
+
+    def read(self, X: TableLike) -> FloatArray:
+        """The user's rows, coded, with the columns in the model's order."""
+        wanted = [variable.name for variable in self]
+        is_vector = len(self) == 1 and not hasattr(X, "columns") and np.ndim(X) == 1
+        frame: Frame = ([as_column(X, "X")], None) if is_vector else as_frame(X, lambda: wanted)
+        columns, names = _columns(frame), frame[1]
+        if names and self.named:
+            if absent := set(wanted) - set(names):
+                raise ValueError(f"X lacks the column {min(absent)!r}")
+            columns = [columns[names.index(name)] for name in wanted]
+        if len(columns) != len(self):
+            raise ValueError(f"X has {len(columns)} columns, but the model has {len(self)}")
+        return np.column_stack([v.code(column) for v, column in zip(self, columns, strict=True)])
+
+    def typical(self) -> FloatArray:
+        """One coded row of means and commonest levels."""
+        return np.array([[variable.typical for variable in self]])
+
+    def vary(self, rows: FloatArray, values: Mapping[int, FloatArray]) -> NDArray[Any]:
+        """Raw rows: for each place in the vectors of ``values``, all ``rows`` with those values."""
+        count = max(map(len, values.values()), default=1)
+        plain = all(variable.kind is None for variable in self)
+        raw = np.empty((count, len(rows), len(self)), dtype=float if plain else object)
+        for at, variable in enumerate(self):
+            own = values.get(at)
+            raw[:, :, at] = variable.raw(rows[:, at]) if own is None else variable.raw(own)[:, None]
+        return raw.reshape(-1, len(self))
+
+
+def response(y: VectorLike, rows: int, output: int = 0) -> tuple[FloatArray, str]:
+    """One response as numbers, and its name."""
+    frame = as_target(y, multi_output=True)
+    columns = _columns(frame)
+    values = columns[checked_output(output, len(columns))][0].astype(np.float64)
+    if len(values) != rows:
+        raise ValueError(f"y has {len(values)} rows, but X has {rows}")
+    return values, frame[1][output] if frame[1] else "y"
+
+
+def checked_output(output: int, count: int) -> int:
+    """``output``, if it is one of ``count``."""
+    if not 0 <= output < count:
+        raise ValueError(f"output must be from 0 to {count - 1}, but is {output}")
+    return output
