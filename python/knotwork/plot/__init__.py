@@ -16,9 +16,7 @@ Examples
 from importlib.util import find_spec
 
 if find_spec("matplotlib") is None:
-    raise ModuleNotFoundError(
-        "knotwork.plot needs matplotlib: install knotwork with its extra [plot]"
-    )
+    raise ModuleNotFoundError("knotwork.plot needs matplotlib: install the extra 'plot'")
 
 from knotwork.plot._effects import effects, surface
 from knotwork.plot._kernel import contributions, density, posteriors
