@@ -26,6 +26,7 @@ lint: .venv/built .venv/group-test .venv/group-lint
 	$(BIN)/ruff format --check .
 	$(BIN)/ruff check .
 	$(BIN)/mypy
+	$(BIN)/python -m mypy.stubtest --mypy-config-file pyproject.toml --ignore-positional-only knotwork._core
 
 site: .venv/group-site
 	$(BIN)/mkdocs build --quiet
