@@ -10,7 +10,7 @@ from knotwork import _core, _params
 from knotwork._base import Regressor
 from knotwork._columns import as_column
 from knotwork._folds import Split, map_folds, splits
-from knotwork._frames import as_frame, as_target, as_weights, height
+from knotwork._frames import as_target, as_weights, height
 from knotwork._messages import progress
 from knotwork._types import Column, Data, FloatArray, IntArray, RandomState, TableLike, VectorLike
 
@@ -60,7 +60,7 @@ class Calibrated(Regressor):
         array([[ 9., 11.],
                [36., 44.]])
         """
-        model, frame = self._model, as_frame(X, self._names)
+        model, frame = self._model, self._rows(X)[0]
         target = None if y is None else as_target(y, self._multi_output)
         data = frame, target, as_weights(sample_weight, height(frame))
         settings = self._fold_settings(X, y, groups, offset is not None)

@@ -117,9 +117,10 @@ class EarthClassifier(BaseEarth, Classifier):
         groups: VectorLike = None,
     ) -> Self:
         """Fit the model to class labels of any type. The other arguments are as in `Earth.fit`."""
-        classes, data = self._class_data(X, y, sample_weight)
-        data = weigh_classes(self._labelled(data, xlabels), classes, self.class_weight)
-        return self._fit(data, **self._fit_settings(X, y, linvars, groups))._keep_classes(classes)
+        classes, unlabelled = self._class_data(X, y, sample_weight)
+        data = weigh_classes(self._labelled(unlabelled, xlabels), classes, self.class_weight)
+        self._fit(data, **self._fit_settings(X, y, linvars, groups))
+        return self._keep_classes(classes)._keep_own_names(unlabelled)
 
     def decision_function(self, X: TableLike) -> FloatArray:
         """Return the log-odds of the second class, or for more than two each class's sum."""

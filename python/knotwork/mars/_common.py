@@ -1,7 +1,7 @@
 """What the MARS regressor and classifier share: their settings, terms and explanations."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,9 +11,9 @@ from knotwork import _core, _params
 from knotwork._base import Estimator, Fitted
 from knotwork._columns import as_column
 from knotwork._folds import splits
-from knotwork._frames import width
+from knotwork._frames import as_frame, width
 from knotwork._table import Table
-from knotwork._types import Data, FloatArray, TableLike, VectorLike
+from knotwork._types import Call, Data, FloatArray, Frame, TableLike, VectorLike
 
 ColumnRef: TypeAlias = int | str
 Knots: TypeAlias = Mapping[ColumnRef, VectorLike]
@@ -22,10 +22,19 @@ Criterion: TypeAlias = Literal["gcv", "rss", "nb_subsets"]
 _CRITERIA = ("gcv", "rss", "nb_subsets")
 
 
+def _listed(items: Any, parameter: str) -> list[Any]:
+    """``items`` as a list. A lone name is refused, since it would be read letter by letter."""
+    if isinstance(items, str) or not isinstance(items, Iterable):
+        raise TypeError(f"{parameter} must be a list, but is {items!r}")
+    return list(items)
+
+
 class BaseEarth(TransformerMixin, Estimator):
     """The part of a MARS estimator that does not depend on the kind of response."""
 
     _takes_categories = True
+    _own_names: list[str] | None = None
+    """The column names of the training frame, if ``xlabels`` took their place."""
 
     allow_missing: bool
     cv: Any
@@ -47,8 +56,8 @@ class BaseEarth(TransformerMixin, Estimator):
         return bool(self.allow_missing)
 
     def _criteria(self) -> list[str]:
-        asked = self.feature_importance_type or "gcv"
-        criteria = list(asked) if isinstance(asked, list | tuple) else [asked]
+        asked = _params.plain(self.feature_importance_type) or "gcv"
+        criteria = asked if isinstance(asked, list) else [asked]
         if not all(criterion in _CRITERIA for criterion in criteria):
             raise ValueError(f"feature_importance_type must be among {_CRITERIA}, but is {asked!r}")
         return [str(criterion) for criterion in criteria]
@@ -64,14 +73,22 @@ class BaseEarth(TransformerMixin, Estimator):
         if not isinstance(knots, Mapping):
             raise TypeError(f"knots must map columns to lists of knots, but is {knots!r}")
         settings["knots"] = _params.plain([(k, as_column(v, "knots")[0]) for k, v in knots.items()])
-        settings["linvars"] = settings["linvars"] or []
+        linvars, groups = settings["linvars"], settings["interactions"]
+        settings["linvars"] = [] if linvars is None else _listed(linvars, "linvars")
+        if groups is not None:
+            settings["interactions"] = [
+                _listed(group, "each group of interactions")
+                for group in _listed(groups, "interactions")
+            ]
         return settings
 
     def _fit_settings(
         self, X: TableLike, y: Any, linvars: Iterable[ColumnRef] | None, groups: VectorLike
     ) -> dict[str, Any]:
         """The settings that depend on the arguments of ``fit``."""
-        settings: dict[str, Any] = {} if linvars is None else {"linvars": list(linvars)}
+        settings: dict[str, Any] = (
+            {} if linvars is None else {"linvars": _listed(linvars, "linvars")}
+        )
         if self.cv is None and groups is not None:
             raise ValueError("groups is given, but only cv uses it, and cv is None")
         if groups is not None or not (self.cv is None or isinstance(self.cv, int | np.integer)):
@@ -84,10 +101,40 @@ class BaseEarth(TransformerMixin, Estimator):
         if xlabels is None:
             return data
         (values, _), target, weights = data
-        names = [str(name) for name in xlabels]
+        names = [str(name) for name in _listed(xlabels, "xlabels")]
         if len(names) != width(data[0]):
             raise ValueError(f"xlabels has {len(names)} names for {width(data[0])} columns")
         return (values, names), target, weights
+
+    def _keep_own_names(self, data: Data) -> Self:
+        """Remember the names in ``data``, from before `_labelled`, if the model has others."""
+        names = data[0][1]
+        self._own_names = None if names == self._names() else names
+        return self
+
+    def _rows(self, X: TableLike) -> tuple[Frame, Call]:
+        """A frame may have the ``xlabels`` as its names, or the names that they replaced."""
+        own = self._own_names
+        if own is not None:
+            labels = dict(zip(own, self._names() or own, strict=True))
+            values, names = as_frame(X, lambda: [*own, *labels.values()])
+            if names is not None and labels.keys() <= set(names):
+                # A further column that is named like a label takes one of the names now free.
+                taken = set(labels.values())
+                labels |= dict(zip(taken - set(own), set(own) - taken, strict=False))
+                names = [labels.get(name, name) for name in names]
+            return (values, names), (self.n_jobs, None)
+        return super()._rows(X)
+
+    def _notes(self) -> dict[str, Any]:
+        return super()._notes() | ({"own_names": self._own_names} if self._own_names else {})
+
+    def _restore(self, model: _core.Model, notes: dict[str, Any]) -> None:
+        super()._restore(model, notes)
+        if "own_names" in notes:
+            self._own_names = [str(name) for name in notes["own_names"]]
+            if len(self._own_names) != model.n_features:
+                raise ValueError("its column names do not match its model")
 
     @property
     def feature_importances_(self) -> Any:
@@ -133,6 +180,8 @@ class BaseEarth(TransformerMixin, Estimator):
         output : int, default=0
             The response, or the class if there are more than two.
         """
+        if not isinstance(output, int | np.integer) or output < 0:
+            raise ValueError(f"output must be a position, from 0 up, but is {output!r}")
         parts = _core.earth_contributions(self._model, *self._rows(X), output)
         return Table(zip(self._model.attribute("contribution_names"), parts.T, strict=True))
 

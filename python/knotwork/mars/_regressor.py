@@ -206,7 +206,7 @@ class Earth(BaseEarth, Calibrated):
         output_weight : array of shape (n_outputs,), optional
             The relative say of each response in the choice of terms.
         xlabels : list of str, optional
-            Names for the columns of X.
+            Names for the columns of X. A frame may go on using its own names in prediction.
         linvars : list of names or positions, optional
             Replaces the parameter of that name.
         offset : array of shape (n_samples,), optional
@@ -216,7 +216,8 @@ class Earth(BaseEarth, Calibrated):
         """
         if self.family not in ("gaussian", "poisson", "gamma"):
             raise ValueError(f"family must be gaussian, poisson or gamma, but is {self.family!r}")
-        data = self._labelled(self._data(X, y, sample_weight), xlabels)
+        unlabelled = self._data(X, y, sample_weight)
+        data = self._labelled(unlabelled, xlabels)
         settings = self._fit_settings(X, y, linvars, groups) | {"output_weight": output_weight}
         if offset is None:
             self._fit(data, **settings)
@@ -226,7 +227,7 @@ class Earth(BaseEarth, Calibrated):
                 self._adopt(_core.earth_fit_with_offset(plain, data, offsets, call))
         settings.pop("cv", None)
         self._fit_arguments = _params.plain(settings), offset is not None
-        return self
+        return self._keep_own_names(unlabelled)
 
     def _fold_settings(
         self, X: TableLike, y: VectorLike, groups: VectorLike, has_offset: bool

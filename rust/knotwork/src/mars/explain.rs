@@ -11,6 +11,8 @@ use crate::num::{simd, stats};
 use crate::{Block, Exec, Frame, Notice, Result, Training};
 
 const TASK_ROWS: usize = 16 * Block::MAX_ROWS;
+/// The contributions that are not effects.
+const OTHER_PARTS: [&str; 3] = ["(baseline)", "(offset)", "(bounds)"];
 
 /// What a column earns for each pruned model, up to the chosen size, that uses it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -64,7 +66,7 @@ impl Effect {
 
 impl Model {
     /// Finds the effects and their spread in training. For least squares it returns each response's
-    /// mean squared error beside that of the intercept alone.
+    /// root mean squared error beside that of the intercept alone.
     pub(super) fn describe(
         &mut self,
         training: &Training,
@@ -122,7 +124,7 @@ impl Model {
                 effect.means.push(mean * unit);
                 effect.sds.push((square - mean * mean).max(0.0).sqrt() * unit);
             }
-            errors.push([stats::mean_and_sd(&residuals, weights).1.powi(2), spread.powi(2)]);
+            errors.push([stats::mean_and_sd(&residuals, weights).1, spread]);
         }
         self.effects = effects;
         Ok(errors)
@@ -157,9 +159,14 @@ impl Model {
     }
 
     pub(super) fn effect_name(&self, features: &[usize]) -> String {
-        let names: Vec<&str> =
-            features.iter().map(|&at| self.schema.features()[at].name()).collect();
-        names.join(" * ")
+        // Names are the keys of a table, so no column may pass for a product or for another part.
+        let name = |&at: &usize| {
+            let name = self.schema.features()[at].name();
+            let product = name.split(' ').any(|word| word == "*");
+            let awkward = product || name.starts_with('"') || OTHER_PARTS.contains(&name);
+            if awkward { format!("{name:?}") } else { name.to_owned() }
+        };
+        features.iter().map(name).collect::<Vec<_>>().join(" * ")
     }
 
     fn is_bounded(&self) -> bool {
@@ -169,8 +176,9 @@ impl Model {
     /// The names of the columns of [`contributions_into`](Self::contributions_into).
     pub fn contribution_names(&self) -> Vec<String> {
         let effects = self.effects().map(|features| self.effect_name(features));
-        let extras = [self.offset.map(|_| "(offset)"), self.is_bounded().then_some("(bounds)")];
-        std::iter::once("(baseline)".to_owned())
+        let [baseline, offset, bounds] = OTHER_PARTS;
+        let extras = [self.offset.map(|_| offset), self.is_bounded().then_some(bounds)];
+        std::iter::once(baseline.to_owned())
             .chain(effects)
             .chain(extras.into_iter().flatten().map(String::from))
             .collect()

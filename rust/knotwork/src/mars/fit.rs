@@ -135,13 +135,14 @@ impl Params {
             quality: Quality { error: 0.0, unexplained: 0.0, converged: fit.converged },
             trace: fit.trace,
         };
-        let errors = model.describe(&training, offset.as_deref(), exec)?;
-        let share = |[error, null]: [f64; 2]| if null > 0.0 { error / null } else { 0.0 };
-        for (errors, say) in
-            fit.deviances.map_or(errors, |deviances| vec![deviances]).into_iter().zip(says)
-        {
-            model.quality.error += say * errors[0];
-            model.quality.unexplained += say * share(errors);
+        let spreads = model.describe(&training, offset.as_deref(), exec)?;
+        // Spreads are divided before they are squared, so R² is right in any unit of y.
+        let (errors, power) = fit.deviances.map_or((spreads, 2), |deviances| (vec![deviances], 1));
+        for ([error, null], say) in errors.into_iter().zip(says).filter(|(_, say)| *say > 0.0) {
+            model.quality.error += say * error.powi(power);
+            if null > 0.0 {
+                model.quality.unexplained += say * (error / null).powi(power);
+            }
         }
         Ok(model)
     }
@@ -260,6 +261,7 @@ impl Fitter<'_> {
 
     /// Terms are chosen for the working response of the last fit, starting from the intercept and the
     /// offset, so the search is on the link scale. The round with the least GCV of the deviance wins.
+    /// A gamma fit also tries `log(y)` as its start.
     fn log_link(&self, link: Link) -> Result<Fit> {
         let training = self.training;
         let (name, accepted) =
@@ -285,20 +287,32 @@ impl Fitter<'_> {
         };
         let null = problem.solve(&[Term::default()], self.exec)?;
         if !null.deviance.is_finite() {
-            return Err(Error::Data(
-                "exp(offset) leaves the range of a float; give the log of the exposure".into(),
-            ));
+            let cause = match self.offset {
+                Some(_) => "exp(offset) leaves the range of a float; give the log of the exposure",
+                None => "the ratio of two values of y leaves the range of a float",
+            };
+            return Err(Error::Data(cause.into()));
         }
         let score = |fit: &Fit| {
             let unexplained = fit.deviances.map_or(0.0, |[deviance, null]| deviance / null);
             fit.trace.gcv.score(&Stage { unexplained, ..fit.trace.pruning[fit.trace.size - 1] })
         };
+        let beats = |fit: &Fit, best: &Fit| score(fit) < score(best) * (1.0 - super::pair::TIE);
         let mut best = self.choose(&self.working(link, &null.means))?;
         let mut means = self.maximise(&problem, &mut best, null.deviance)?;
+        if link == Link::Gamma {
+            // Near the intercept the working response is y itself, which hides all but its largest
+            // values if it spans many powers of ten. Near y it is log(y), which suffers from tiny ones.
+            let mut fit = self.choose(&self.working(link, &training.y))?;
+            let fitted = self.maximise(&problem, &mut fit, null.deviance)?;
+            if beats(&fit, &best) {
+                (best, means) = (fit, fitted);
+            }
+        }
         for _ in 1..MAX_ROUNDS {
             let mut fit = self.choose(&self.working(link, &means))?;
             means = self.maximise(&problem, &mut fit, null.deviance)?;
-            if score(&fit) >= score(&best) * (1.0 - super::pair::TIE) {
+            if !beats(&fit, &best) {
                 break;
             }
             best = fit;

@@ -64,8 +64,9 @@ impl Model {
             "a coefficient for each term and output",
         )?;
         intact(
-            self.offset.is_none_or(|at| at < self.schema.width()),
-            "an offset among the features",
+            self.offset
+                .is_none_or(|at| self.schema.features().get(at).is_some_and(|f| f.is_numeric())),
+            "an offset among the numeric features",
         )?;
         intact(self.bounds[0] <= self.bounds[1], "bounds in order")?;
         self.terms.iter().try_for_each(|term| term.check(&self.schema))?;

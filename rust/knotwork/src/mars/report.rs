@@ -5,9 +5,9 @@ use super::link::Link;
 use super::model::Model;
 use super::term::{Factor, Shape, names};
 use super::trace::Stage;
-use crate::Feature;
 use crate::report::text::{count, number};
 use crate::report::{Attribute, Report, Table};
+use crate::{Feature, Kind};
 
 impl Model {
     /// The final model, as GCV sees it.
@@ -225,9 +225,10 @@ impl Model {
         let feature = |at: usize| &self.schema.features()[at];
         let gaps = factors()
             .any(|factor| factor.shape.knot().is_some() && feature(factor.feature).has_gaps());
-        let dates = factors().any(|factor| {
-            factor.shape.has_unit() && *feature(factor.feature).kind() == crate::Kind::Date
-        });
+        let sloped = |kind: Kind| {
+            factors()
+                .any(|factor| factor.shape.has_unit() && *feature(factor.feature).kind() == kind)
+        };
         let notes = [
             (any(|shape| matches!(shape, Shape::Hinge { .. })), "h(u) is max(u, 0)."),
             (
@@ -236,7 +237,8 @@ impl Model {
             ),
             (any(|shape| !shape.has_unit()), "[...] is 1 if true, otherwise 0."),
             (gaps, "A factor of a missing number is 0."),
-            (dates, "Differences of dates are in seconds."),
+            (sloped(Kind::Date), "Differences of dates are in seconds."),
+            (sloped(Kind::Duration), "Durations are in seconds."),
             (self.clip_inputs, "Inputs are held at their training range."),
         ];
         let mut notes: Vec<String> =

@@ -198,7 +198,7 @@ impl Factor {
                 codes.is_sorted_by(|a, b| a < b) && levels.is_some_and(known)
             }
             Shape::Cubic { knot, sides: [low, high], .. } => {
-                (low..=high).contains(&knot) && low < high
+                levels.is_none() && (low..=high).contains(&knot) && low < high
             }
             _ => levels.is_none(),
         };
@@ -215,7 +215,11 @@ impl Factor {
     /// `knots` are the model's other knots in this column, from which this one must read apart.
     fn text(&self, schema: &Schema, knots: &[f64]) -> String {
         let feature = &schema.features()[self.feature];
-        let name = text::plain(feature.name());
+        // Unquoted, the columns of a spectrum or of an unnamed frame would read as h(2 - 0.5).
+        let name = match feature.name() {
+            name if name.parse().is_ok_and(f64::is_finite) => format!("{name:?}"),
+            name => text::plain(name),
+        };
         let knot = text::value_of(feature, self.shape.knot().unwrap_or_default(), knots);
         let shifted = match knot.strip_prefix('-') {
             _ if knot == "0" => name.clone(),

@@ -49,7 +49,8 @@ pub(super) struct Gcv {
 impl Gcv {
     /// The effective parameters of `terms` terms, whose own further charges sum to `charges`.
     pub fn parameters(&self, terms: usize, charges: f64) -> f64 {
-        terms as f64 + self.penalty * (terms as f64 - 1.0) / 2.0 + charges
+        // A model file holds no infinity here.
+        (terms as f64 + self.penalty * (terms as f64 - 1.0) / 2.0 + charges).min(f64::MAX)
     }
 
     /// GCV over the mean squared error.
