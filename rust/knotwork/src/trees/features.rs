@@ -91,8 +91,9 @@ impl<'a> Feature<'a> {
         feature
     }
 
+    /// A row's value in the column's units, with its gap filled.
     #[inline(always)]
-    fn filled(&self, row: usize) -> f64 {
+    pub fn filled(&self, row: usize) -> f64 {
         match (self.raw[row].is_nan(), self.kind) {
             (true, _) => self.fill,
             (false, Kind::Gaps) => 0.0,
@@ -105,6 +106,14 @@ impl<'a> Feature<'a> {
         for (row, value) in out.iter_mut().enumerate() {
             *value = self.scale.apply(self.filled(row));
         }
+    }
+
+    /// `threshold` on the grower's scale, unless rounding there merges it with a value above it.
+    pub fn scaled_threshold(&self, threshold: f64) -> Option<f64> {
+        let scaled = self.scale.apply(threshold);
+        let rank = self.order.partition_point(|&row| self.filled(row as usize) <= threshold);
+        let next = self.order.get(rank).map(|&row| self.scale.apply(self.filled(row as usize)));
+        next.is_none_or(|next| next > scaled).then_some(scaled)
     }
 
     /// For a feature of codes, the column's value behind each of them.

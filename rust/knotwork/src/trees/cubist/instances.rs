@@ -75,6 +75,9 @@ impl Instances {
         intact(whole && cells == Some(self.x.len()), "training rows of equal length")?;
         let positive = !self.counts.contains(&0) && self.weights.iter().all(|&weight| weight > 0.0);
         intact(positive, "positive counts and weights of training rows")?;
+        // Weights have mean 1, so none exceeds the most rows there can be. Larger ones overflow.
+        let relative = self.weights.iter().all(|&weight| weight <= f64::from(u32::MAX));
+        intact(relative, "weights of training rows that are relative to their mean")?;
         let inside = |(column, feature): (&[f64], &Feature)| {
             let [low, high] = feature.range();
             column.iter().all(|value| value.is_nan() || (low..=high).contains(value))
@@ -143,8 +146,11 @@ impl Space {
             let places: Vec<f64> = values.iter().map(|&value| axis.place(value)).collect();
             Ok((axis, cap, mean_distance(&places, &counts, cap), places))
         })?;
-        let finite = placed.iter().all(|axis| axis.3.iter().all(|place| place.is_finite()));
-        intact(finite, "training rows whose differences do not overflow")?;
+        if let Some(at) = placed.iter().position(|axis| axis.3.iter().any(|x| !x.is_finite())) {
+            let name = schema.features()[at].name();
+            let cause = format!("distances between neighbours overflow in column {name:?}");
+            return Err(crate::Error::Data(format!("{cause}; rescale it")));
+        }
         // A constant column tells no rows apart, and has no spread to measure a new value by.
         let varies = |axis: &&(Axis, f64, f64, Vec<f64>)| axis.2 > 0.0 || rows == 1;
         let placed: Vec<_> = match placed.iter().any(|axis| varies(&axis)) {

@@ -32,6 +32,8 @@ pub(super) struct Writer<'a> {
     params: &'a Params,
     features: &'a Features<'a>,
     rows: Arranged<'a>,
+    /// The training row at each position.
+    ids: &'a [u32],
     scale: Scale,
     /// The original target of each row, which rules are judged on in every member.
     y: Vec<f64>,
@@ -67,6 +69,7 @@ impl<'a> Writer<'a> {
             params,
             features,
             rows: Arranged::new(workspace, clamp),
+            ids: &workspace.ids,
             scale,
             y: workspace.ids.iter().map(|&row| y[row as usize]).collect(),
             running: vec![[0.0, 1.0]; y.len()],
@@ -128,8 +131,11 @@ impl<'a> Writer<'a> {
         let (feature, values) =
             (&self.features.list[split.feature], self.rows.columns[split.feature]);
         if let (Kind::Number, Test::AtMost(threshold)) = (feature.kind, &split.condition.test) {
-            let threshold = feature.scale.apply(*threshold);
-            return bits(values, |value| value > threshold);
+            if let Some(threshold) = feature.scaled_threshold(*threshold) {
+                return bits(values, |value| value > threshold);
+            }
+            let raw: Vec<f64> = self.ids.iter().map(|&row| feature.filled(row as usize)).collect();
+            return bits(&raw, |value| value > *threshold);
         }
         let fails: Vec<bool> = feature.codes().map(|code| !split.condition.holds(code)).collect();
         bits(values, |code| fails[code as u32 as usize])
