@@ -168,7 +168,7 @@ def satisfied(condition, X):
 
 def from_tables(model, X, fills):
     """Rule membership and each member's predictions, from the model's tables alone."""
-    splits, coeffs, rules = (t.to_pandas() for t in (model.splits_, model.coeffs_, model.rules_))
+    splits, coeffs, rules = model.splits_, model.coeffs_, model.rules_.to_pandas()
     covers = [
         np.all([satisfied(condition, X) for condition in rule.itertuples()], axis=0)
         for _, rule in splits.groupby(["committee", "rule"])

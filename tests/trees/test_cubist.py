@@ -1,6 +1,8 @@
 """Cubist's options and tables, and the inputs that trouble other implementations."""
 
+import json
 import pickle
+import sys
 
 import numpy as np
 import pandas as pd
@@ -8,7 +10,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import make_friedman1
 
-from knotwork import M5, Cubist
+from knotwork import M5, Cubist, Table, load
 from tests.trees.tables import mixed
 
 X, y = mixed(0, 600)
@@ -196,7 +198,7 @@ def test_committees_predict_better_than_one_member():
 
 def test_usage_counts_the_rows_of_the_rules_that_use_a_column():
     model = Cubist(n_committees=3).fit(X, y)
-    rules, splits, coeffs = (t.to_pandas() for t in (model.rules_, model.splits_, model.coeffs_))
+    rules, splits, coeffs = model.rules_.to_pandas(), model.splits_, model.coeffs_
     usage = model.usage_.to_pandas().set_index("Variable").loc[list(X)]
     for name in X:
         tested = (splits.variable == name).groupby([splits.committee, splits.rule]).any()
@@ -209,7 +211,7 @@ def test_usage_counts_the_rows_of_the_rules_that_use_a_column():
 
 def test_printed_thresholds_are_exact():
     model = Cubist(target_label="sand").fit(X, y)
-    cuts = model.splits_.to_pandas().dropna(subset="value")
+    cuts = model.splits_.dropna(subset="value")
     assert len(cuts)
     assert all(
         f"{cut.variable} {cut.dir} {cut.value!r}" in model.summary() for cut in cuts.itertuples()
@@ -223,3 +225,49 @@ def test_thousands_of_levels():
     frame = pd.DataFrame({"site": pd.Categorical(codes), "x": rng.uniform(size=20_000)})
     target = 10 * (codes % 3) + frame.x
     assert rmse(Cubist(neighbors=3).fit(frame, target), frame, target) < 1e-9
+
+
+def test_splits_and_coeffs_are_frames_as_in_the_cubist_package():
+    model = Cubist(n_committees=2).fit(X, y)
+    splits, coeffs = model.splits_, model.coeffs_
+    assert len(coeffs) == len(model.rules_["rule"])
+    joined = splits[splits.committee == 2].merge(coeffs, on=["committee", "rule"])
+    assert joined.rule.nunique() == (model.rules_["committee"] == 2).sum()
+    assert splits.to_csv(index=False).startswith("committee,rule,variable,dir,value,category,type")
+
+
+def test_splits_and_coeffs_need_no_pandas(monkeypatch):
+    model = Cubist().fit(X, y)
+    frames = model.splits_, model.coeffs_
+    with monkeypatch.context() as patch:
+        patch.setitem(sys.modules, "pandas", None)
+        tables = model.splits_, model.coeffs_
+    for table, frame in zip(tables, frames, strict=True):
+        assert isinstance(table, Table)
+        assert table.to_pandas().equals(frame)
+
+
+def test_rules_count_their_rows_in_a_column_of_sixty_decades():
+    # Centring such a column rounds some thresholds onto the values next to them.
+    for seed in range(1, 150, 2):
+        power = np.random.default_rng(seed).uniform(size=100)
+        x = 10 ** (60 * power[:, None] - 50)
+        target = np.sin(20 * power) + power.argsort().argsort() // 10 % 2 * 5
+        model = Cubist(n_committees=2).fit(x, target)
+        assert_array_equal(model.rule_membership(x).sum(axis=0), model.rules_["rows"])
+
+
+def test_a_column_too_large_for_distances_is_named():
+    depth = np.linspace(0, 1, 400)
+    with pytest.raises(ValueError, match=r'^distances .* overflow in column "depth"'):
+        Cubist(neighbors=3).fit(pd.DataFrame({"depth": depth * 1e308}), depth.round())
+
+
+def test_a_file_whose_neighbours_weights_would_overflow_is_refused(tmp_path):
+    path = tmp_path / "model.json"
+    Cubist(neighbors=2).fit(X, y).save(path)
+    stored = json.loads(path.read_text())
+    stored["model"]["correction"]["instances"]["weights"][0] = 1e308
+    path.write_text(json.dumps(stored))
+    with pytest.raises(ValueError, match="weights of training rows"):
+        load(path)

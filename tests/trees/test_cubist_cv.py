@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.model_selection import GroupKFold, ShuffleSplit
 
 import knotwork
-from knotwork import Cubist, CubistCV
+from knotwork import Cubist, CubistCV, TreeClassifier, TreeRegressor
 from tests.trees.tables import mixed
 
 X, y = mixed(0, 300, gaps=0.05)
@@ -24,7 +24,11 @@ GRID = {"n_committees": (4, 1), "neighbors": (0, 2, 9)}
 def test_each_cell_equals_its_own_fits(cv, groups):
     w = np.random.default_rng(0).choice([0, 1, 2.5], len(y))
     model = CubistCV(**GRID, cv=cv, bounds=(-1, 3)).fit(X, y, w, groups)
-    folds = list((GroupKFold(cv) if cv == 3 else cv).split(X, y, groups))
+    if cv == 3:
+        kept = np.flatnonzero(w)
+        folds = [(kept[a], kept[b]) for a, b in GroupKFold(3).split(kept, groups=groups[kept])]
+    else:
+        folds = list(cv.split(X, y, groups))
     tested = np.concatenate([test for _, test in folds])
     results = model.cv_results_.to_pandas()
     assert len(results) == 6
@@ -83,3 +87,16 @@ def test_a_tie_goes_to_the_simplest_model():
 def test_a_bad_grid_or_fold_is_named(params):
     with pytest.raises(ValueError, match=next(iter(params))):
         CubistCV(**params).fit(X, y)
+
+
+@pytest.mark.parametrize("grouped", [False, True])
+@pytest.mark.parametrize(
+    "model", [CubistCV(**GRID), TreeRegressor(ccp_alpha="cv"), TreeClassifier(ccp_alpha="cv")]
+)
+def test_rows_of_weight_zero_take_no_place_in_the_folds(model, grouped):
+    w, target = np.random.default_rng(0).choice([0, 1, 2.5], len(y)), y.round()
+    padded, deleted = (
+        model.fit(X[rows], target[rows], w[rows], BLOCKS[rows] if grouped else None).cv_results_
+        for rows in (w >= 0, w > 0)
+    )
+    assert_allclose(padded.to_pandas(), deleted.to_pandas())

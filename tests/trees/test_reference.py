@@ -80,7 +80,7 @@ def test_each_rule_reports_its_rows_and_adjusted_error(seed, rows, weighted):
     # With zero outside every clamp, the error is that of the rule as it predicts.
     y, w = y + 1000, weights(seed, rows, weighted)
     model = Cubist(n_committees=2).fit(X, y, w)
-    rules, coeffs = model.rules_.to_pandas(), model.coeffs_.to_pandas()
+    rules, coeffs = model.rules_.to_pandas(), model.coeffs_
     for rule, covered in zip(rules.itertuples(), model.rule_membership(X).T, strict=True):
         slopes = coeffs.loc[rule.Index, list(X)].dropna()
         fit = coeffs["(Intercept)"][rule.Index] + X[slopes.index].to_numpy() @ slopes.to_numpy()

@@ -49,11 +49,25 @@ def test_the_tree_is_scikit_learns(criterion, classes, params):
 
 @pytest.mark.parametrize("class_weight", ["balanced", {0: 5, 1: 1}])
 def test_class_weights_are_scikit_learns(class_weight):
+    # Its trees balance the counts of rows, which are the total weights only if those are equal.
+    w = None if class_weight == "balanced" else W
     ours, theirs = (
-        cls(max_depth=3, class_weight=class_weight).fit(X, (y > 9).astype(int), W)
+        cls(max_depth=3, class_weight=class_weight).fit(X, (y > 9).astype(int), w)
         for cls in (TreeClassifier, DecisionTreeClassifier)
     )
     assert_allclose(ours.predict_proba(X), theirs.predict_proba(X), atol=1e-10)
+
+
+def test_balanced_classes_have_equal_total_weight():
+    labels = np.where(y > 9, "high", "low")
+    root = TreeClassifier(class_weight="balanced").fit(0 * X, labels, W * np.where(y > 9, 7, 1))
+    assert_allclose(root.predict_proba(X[:1]), [[0.5, 0.5]])
+
+
+@pytest.mark.parametrize("class_weight", ["even", {0: -1}, {0: np.nan}, {"other": 2}])
+def test_bad_class_weights_are_named(class_weight):
+    with pytest.raises(ValueError, match="class_weight"):
+        TreeClassifier(class_weight=class_weight).fit(X, (y > 9).astype(int))
 
 
 def test_a_full_tree_returns_its_targets_exactly():

@@ -1,6 +1,6 @@
 """Cubist: committees of rules with linear models."""
 
-from typing import TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +11,18 @@ from knotwork._intervals import Calibrated
 from knotwork._table import Table
 from knotwork._types import FloatArray, RandomState, TableLike
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 Bounds: TypeAlias = tuple[float | None, float | None] | None
+
+
+def _as_frame(table: Table) -> "pd.DataFrame | Table":
+    """Scripts for the ``cubist`` package expect a pandas frame, but knotwork needs no pandas."""
+    try:
+        return table.to_pandas()
+    except ImportError:
+        return table
 
 
 class Committee(Calibrated):
@@ -21,8 +32,6 @@ class Committee(Calibrated):
     _takes_categories = True
 
     rules_ = Fitted[Table]()
-    splits_ = Fitted[Table]()
-    coeffs_ = Fitted[Table]()
     usage_ = Fitted[Table]()
     feature_importances_ = Fitted[FloatArray]()
     n_committees_ = Fitted[int]()
@@ -30,6 +39,16 @@ class Committee(Calibrated):
     global_mean_ = Fitted[float]()
     floor_ = Fitted[float]()
     ceiling_ = Fitted[float]()
+
+    @property
+    def splits_(self) -> "pd.DataFrame | Table":
+        """The conditions of every rule."""
+        return _as_frame(self._model.attribute("splits"))
+
+    @property
+    def coeffs_(self) -> "pd.DataFrame | Table":
+        """The intercept and slopes of every rule."""
+        return _as_frame(self._model.attribute("coeffs"))
 
     def predict(
         self, X: TableLike, n_committees: int | None = None, neighbors: int | None = None
@@ -113,9 +132,9 @@ class Cubist(Committee):
     ----------
     rules_ : Table
         One row for each rule: its coverage, error and clamp, and its text.
-    splits_ : Table
+    splits_ : pandas.DataFrame, or Table where pandas is not installed
         One row for each condition of each rule, with exact thresholds.
-    coeffs_ : Table
+    coeffs_ : pandas.DataFrame, or Table where pandas is not installed
         One row for each rule: its intercept and slopes, NaN where it has none.
     usage_ : Table
         For each column, the percentage of covered rows whose rule tests it, or has a slope for it.

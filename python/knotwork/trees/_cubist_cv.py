@@ -8,11 +8,12 @@ from typing import Any, Self
 import numpy as np
 
 from knotwork import _core, _params
-from knotwork._folds import Split, map_folds, splits
+from knotwork._folds import Split, map_folds
 from knotwork._frames import height
 from knotwork._table import Table
 from knotwork._types import Data, FloatArray, Frame, IntArray, TableLike, VectorLike
 from knotwork.trees._cubist import Bounds, Committee
+from knotwork.trees._folds import weighted_splits
 
 # Errors within this share of the least are equal, and the simplest such model is taken.
 _TIE = 1e-9
@@ -123,7 +124,7 @@ class CubistCV(Committee):
         # The fit to all rows comes first, so that errors in the data name the caller's rows.
         with self._call() as call:
             model = _core.fit(self._fitter, settings, data, call)
-        folds, shares = _weighed(splits(self.cv, X, y, groups), data)
+        folds, shares = _weighed(weighted_splits(self.cv, X, y, groups, data), data)
         errors = np.array(
             map_folds(partial(_fold_errors, self._inner(), settings, grid, data), folds)
         )

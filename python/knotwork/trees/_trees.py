@@ -3,15 +3,15 @@
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
-from sklearn.utils.class_weight import compute_sample_weight
 
 from knotwork import _core, _params
 from knotwork._base import Classifier, Estimator, Fitted, Regressor
-from knotwork._folds import splits
 from knotwork._intervals import Calibrated
+from knotwork._labels import weigh_classes
 from knotwork._table import Table
-from knotwork._types import FloatArray, IntArray, RandomState, TableLike, VectorLike
+from knotwork._types import Data, FloatArray, IntArray, RandomState, TableLike, VectorLike
 from knotwork.trees._cubist import Bounds
+from knotwork.trees._folds import weighted_splits
 
 
 class SingleTree(Estimator):
@@ -172,17 +172,15 @@ class PlainTree(SingleTree):
             settings.pop(name, None)
         return settings
 
-    def _folds(self, X: TableLike, y: VectorLike, groups: VectorLike) -> list[Any] | None:
+    def _folds(
+        self, X: TableLike, y: VectorLike, groups: VectorLike, data: Data
+    ) -> list[Any] | None:
         if self.ccp_alpha != "cv":
             return None
-        cv = self.cv
-        if groups is None and isinstance(cv, int | np.integer):
-            # Tables are often sorted, and consecutive folds would then test only extrapolation.
-            from sklearn.model_selection import KFold
-
-            seed = 0 if self.random_state is None else _params.seed(self.random_state)
-            cv = KFold(int(cv), shuffle=True, random_state=seed)
-        return [{"train": train, "test": test} for train, test in splits(cv, X, y, groups)]
+        # Tables are often sorted, and consecutive folds would then test only extrapolation.
+        seed = 0 if self.random_state is None else _params.seed(self.random_state)
+        folds = weighted_splits(self.cv, X, y, groups, data, seed)
+        return [{"train": train, "test": test} for train, test in folds]
 
 
 class TreeRegressor(PlainTree, Regressor):
@@ -249,7 +247,8 @@ class TreeRegressor(PlainTree, Regressor):
         groups: VectorLike = None,
     ) -> Self:
         """Fit the tree. ``groups`` go to the splitter of ``ccp_alpha="cv"``."""
-        return self._fit(self._data(X, y, sample_weight), folds=self._folds(X, y, groups))
+        data = self._data(X, y, sample_weight)
+        return self._fit(data, folds=self._folds(X, y, groups, data))
 
 
 class TreeClassifier(PlainTree, Classifier):
@@ -260,7 +259,8 @@ class TreeClassifier(PlainTree, Classifier):
     criterion : {"gini", "entropy", "log_loss"}, default="gini"
         The impurity that splits reduce. The last two are the same.
     class_weight : dict or "balanced", optional
-        Multiplies the weight of each class's rows.
+        Multiplies the weight of each class's rows. ``"balanced"`` gives each class the same total
+        weight, ``sample_weight`` included.
 
     The other parameters and the attributes are those of `TreeRegressor`. ``ccp_alpha="cv"``
     minimises the Brier score.
@@ -322,19 +322,6 @@ class TreeClassifier(PlainTree, Classifier):
         groups: VectorLike = None,
     ) -> Self:
         """Fit the tree. ``groups`` go to the splitter of ``ccp_alpha="cv"``."""
-        if self.class_weight is not None and y is not None:
-            sample_weight = _class_weighted(self.class_weight, y, sample_weight)
-        return self._fit_classes(X, y, sample_weight, folds=self._folds(X, y, groups))
-
-
-def _class_weighted(class_weight: Any, y: VectorLike, sample_weight: VectorLike) -> FloatArray:
-    labels = np.ravel(y)
-    weights = np.array(1.0 if sample_weight is None else sample_weight, dtype=float)
-    if weights.ndim and weights.shape != labels.shape:
-        raise ValueError(f"sample_weight has shape {weights.shape}, but y has {len(labels)} rows")
-    weights = np.full(labels.shape, weights)
-    # Rows of weight 0 are deleted, so "balanced" must not count them.
-    kept = weights > 0
-    if kept.any():
-        weights[kept] *= compute_sample_weight(class_weight, labels[kept])
-    return weights
+        classes, data = self._class_data(X, y, sample_weight)
+        data = weigh_classes(data, classes, self.class_weight)
+        return self._fit(data, folds=self._folds(X, y, groups, data))._keep_classes(classes)
