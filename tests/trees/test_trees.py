@@ -19,7 +19,8 @@ from tests.trees.tables import mixed
 X, y = make_friedman1(1500, 6, noise=1.0, random_state=0)
 # scikit-learn works in single precision.
 X = X.astype(np.float32)
-W = np.random.default_rng(0).uniform(0.2, 3, len(y))
+# These weights add up exactly. With others, rounding makes scikit-learn split some pure nodes.
+W = np.random.default_rng(0).uniform(0.2, 3, len(y)).astype(np.float32).astype(float)
 
 
 @pytest.mark.parametrize("criterion", ["squared_error", "gini", "entropy"])
@@ -41,7 +42,8 @@ def test_the_tree_is_scikit_learns(criterion, classes, params):
     ours, theirs, target = TreeRegressor, DecisionTreeRegressor, y / classes
     if criterion != "squared_error":
         ours, theirs, target = TreeClassifier, DecisionTreeClassifier, pd.qcut(y, classes).codes
-    ours, theirs = (cls(criterion=criterion, **params).fit(X, target, W) for cls in (ours, theirs))
+    params = params | {"criterion": criterion, "random_state": 0}
+    ours, theirs = (cls(**params).fit(X, target, W) for cls in (ours, theirs))
     assert (ours.get_n_leaves(), ours.get_depth()) == (theirs.get_n_leaves(), theirs.get_depth())
     assert_allclose(scores(ours, X), scores(theirs, X), atol=1e-10)
     assert_allclose(ours.feature_importances_, theirs.feature_importances_, atol=1e-10)
@@ -52,7 +54,7 @@ def test_class_weights_are_scikit_learns(class_weight):
     # Its trees balance the counts of rows, which are the total weights only if those are equal.
     w = None if class_weight == "balanced" else W
     ours, theirs = (
-        cls(max_depth=3, class_weight=class_weight).fit(X, (y > 9).astype(int), w)
+        cls(max_depth=3, class_weight=class_weight, random_state=0).fit(X, (y > 9).astype(int), w)
         for cls in (TreeClassifier, DecisionTreeClassifier)
     )
     assert_allclose(ours.predict_proba(X), theirs.predict_proba(X), atol=1e-10)
