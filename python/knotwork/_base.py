@@ -289,6 +289,13 @@ def load(path: str | PathLike[str]) -> Any:
         params = {k: _params.decode(v) for k, v in notes.get("params", {}).items() if k in known}
         estimator = cls(**params)
         estimator._restore(model, notes)
-    except (AttributeError, KeyError, RecursionError, TypeError, ValueError) as error:
+    except (
+        AttributeError,
+        KeyError,
+        OverflowError,
+        RecursionError,
+        TypeError,
+        ValueError,
+    ) as error:
         raise ValueError(f"invalid model file: its Python part is damaged: {error!r}") from error
     return estimator

@@ -18,6 +18,8 @@ def plain(value: Any) -> Any:
         return {plain(key): plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple | set | frozenset | range):
         return [plain(item) for item in value]
+    if hasattr(value, "columns") and hasattr(value, "to_numpy"):
+        value = value.to_numpy()
     return value.tolist() if hasattr(value, "tolist") else value
 
 

@@ -258,3 +258,8 @@ def test_bad_parameters_are_refused(params, message):
 def test_bad_requests_are_refused(d, call, message):
     with pytest.raises(ValueError, match=message):
         call(KernelDensity().fit(uniform(30, d)))
+
+
+def test_cdf_takes_back_the_single_quantile_that_ppf_gives():
+    model = KernelDensity().fit([[0.0], [1.0], [3.0]])
+    np.testing.assert_allclose(model.cdf(model.ppf(0.3)), [0.3])

@@ -129,3 +129,21 @@ def test_named_queries_are_matched_by_name():
 def test_bad_input_is_refused(arguments, message):
     with pytest.raises(ValueError, match=message):
         kernel_sum(**{"X": [0.0, 1.0]} | arguments)
+
+
+@pytest.mark.parametrize("d", [1, 2, 5])
+def test_tophat_counts_are_whole_numbers(d):
+    X = np.random.default_rng(d).normal(size=(400, d))
+    counts = (np.linalg.norm(X[:, None] - X, axis=2) < 1).sum(axis=1)
+    np.testing.assert_array_equal(kernel_sum(X, kernel="tophat"), counts)
+
+
+def test_a_large_value_makes_up_for_a_kernel_that_underflows():
+    found = kernel_sum([0.0], [39.0], values=[-1e300])
+    np.testing.assert_allclose(found, -np.exp(np.log(1e300) - 39**2 / 2), rtol=1e-6)
+
+
+def test_a_frame_of_covariances_serves_as_the_bandwidth_matrix():
+    X = pd.DataFrame(np.random.default_rng(0).normal(size=(50, 2)), columns=["a", "b"])
+    expected = kernel_sum(X, bandwidth=X.cov().to_numpy())
+    np.testing.assert_array_equal(kernel_sum(X, bandwidth=X.cov()), expected)

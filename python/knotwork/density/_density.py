@@ -190,4 +190,6 @@ class KernelDensity(DensityMixin, Estimator):
     def _points(self, X: TableLike) -> tuple[Frame, Call]:
         if self.n_features_in_ > 1:
             return self._rows(X)
-        return as_points([X] if np.isscalar(X) else X, "X", self._names), (self.n_jobs, None)
+        if np.isscalar(X) or getattr(X, "shape", None) == ():
+            X = np.atleast_1d(X)
+        return as_points(X, "X", self._names), (self.n_jobs, None)

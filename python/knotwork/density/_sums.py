@@ -88,6 +88,11 @@ def kernel_sum(
     result: FloatArray
     if values is None:
         result = rows[:, 0] if log else np.exp(rows[:, 0])
-        return result
-    result = rows[:, 1:] if mean else np.exp(rows[:, :1]) * np.nan_to_num(rows[:, 1:])
+        # A count comes back from its log as 4.999999999999999, which a cast would make 4.
+        return np.rint(result) if kernel == "tophat" and weights is None and not log else result
+    result = rows[:, 1:]
+    if not mean:
+        # In two halves, since a large value can make up for a sum that underflows.
+        root = np.exp(rows[:, :1] / 2)
+        result = root * np.nan_to_num(result) * root
     return np.ascontiguousarray(result[:, 0] if is_vector(values) else result)
