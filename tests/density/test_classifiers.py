@@ -1,5 +1,7 @@
 """`KernelDensityClassifier` and `KernelNB`."""
 
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,7 +11,7 @@ from scipy.special import softmax
 from sklearn.datasets import load_digits, load_wine
 from sklearn.model_selection import cross_val_score
 
-from knotwork import KernelDensityClassifier, KernelNB
+from knotwork import KernelDensityClassifier, KernelNB, load
 from tests.density.problems import assert_logs_close, problems
 from tests.reference import density as reference
 
@@ -178,3 +180,30 @@ def test_the_summary_names_classes_columns_and_levels():
 def test_bad_parameters_are_refused(model, message):
     with pytest.raises(ValueError, match=message):
         model.fit(*blobs())
+
+
+@pytest.mark.parametrize("estimator", BOTH)
+@pytest.mark.parametrize("bandwidth", ["auto", "loo"])
+@pytest.mark.parametrize("levels", [2, 3, 6])
+def test_a_numeric_code_that_decides_a_rare_class_finds_it(estimator, bandwidth, levels):
+    code = np.r_[np.zeros(100), 1 + np.arange(1900) % (levels - 1)]
+    model = estimator(bandwidth=bandwidth).fit(code[:, None], code == 0)
+    np.testing.assert_allclose(model.predict_proba([[0], [1]])[:, 1], [1, 0], atol=0.03)
+
+
+def test_numeric_flags_give_the_probabilities_of_booleans():
+    rng = np.random.default_rng(0)
+    y = rng.random(4000) < 0.3
+    flags = rng.random((4000, 4)) < np.where(y[:, None], [0.9, 0.6, 0.3, 0.1], 0.2)
+    found, expected = (KernelNB().fit(X, y).predict_proba(X) for X in (flags * 1.0, flags))
+    np.testing.assert_allclose(found, expected, atol=0.01)
+
+
+def test_a_file_whose_labels_overflow_their_type_is_refused(tmp_path):
+    path = tmp_path / "model.json"
+    KernelNB().fit([[0.0], [1.0]], [0, 1]).save(path)
+    file = json.loads(path.read_text())
+    file["python"]["classes"][0] = 1e308
+    path.write_text(json.dumps(file))
+    with pytest.raises(ValueError, match="invalid model file"):
+        load(path)

@@ -49,6 +49,15 @@ pub(super) fn rounding_floor(column: &[f64]) -> f64 {
     LEAST_STEPS * crate::num::stats::quantiles(&steps, Some(&weights), [0.5])[0]
 }
 
+/// The share of [`rounding_floor`] that classes of `rows` rows need when they share a bandwidth.
+///
+/// Their ripples cancel, so the floor need only cover for a value that a class happens to lack. It
+/// lends a neighbouring value one row's worth, as Laplace's rule would. The whole floor would lend
+/// a quarter of the class, and no flag could then shift the odds by more than 4 to 1.
+pub(super) fn shared_floor_share(rows: f64) -> f64 {
+    ((2.0 * rows.ln_1p()).sqrt() * LEAST_STEPS).recip().min(1.0)
+}
+
 /// Rows for a selector, in an order that does not depend on the caller's.
 pub(super) struct Untied {
     pub points: Points,

@@ -7,7 +7,7 @@ use crate::kernel::Metric;
 use crate::kernel::density::estimate::{Estimate, Settings};
 use crate::kernel::density::points::Points;
 use crate::kernel::density::select::{or_unit, select, spreads, thumb};
-use crate::kernel::density::ties::rounding_floor;
+use crate::kernel::density::ties::{rounding_floor, shared_floor_share};
 use crate::kernel::density::{Bandwidth, Rule, Scale};
 use crate::num::{memory, stats};
 use crate::{Exec, Result, Training};
@@ -31,7 +31,7 @@ pub(super) struct Group {
     pub features: Vec<usize>,
     /// The bandwidth of each class, for each feature.
     pub bandwidths: Vec<Vec<f64>>,
-    /// The least bandwidth that hides each feature's rounding.
+    /// The least bandwidth that each feature's rounding allows.
     pub floors: Vec<f64>,
 }
 
@@ -178,11 +178,15 @@ impl Plan<'_> {
         let all = pick(training, set, &present);
         let classes: Vec<Points> =
             rows_by_class(training, set[0]).iter().map(|rows| pick(training, set, rows)).collect();
-        let floor =
-            |column| if metric == Metric::Haversine { 0.0 } else { rounding_floor(column) / unit };
+        let class_rows = (all.rows as f64 / classes.len() as f64).max(1.0);
+        let share = if self.shared { shared_floor_share(class_rows) } else { 1.0 };
+        let floor = |column| match metric {
+            Metric::Haversine => 0.0,
+            _ => share * rounding_floor(column) / unit,
+        };
         let floors: Vec<f64> = all.columns().into_iter().map(floor).collect();
         // The spread of all rows is robust, but overstates that of classes which lie far apart.
-        let factor = thumb(rule, (all.rows as f64 / classes.len() as f64).max(1.0), dims) / unit;
+        let factor = thumb(rule, class_rows, dims) / unit;
         let overall = spreads(&all, metric, exec)?;
         let mut shared: Vec<f64> = (0..dims)
             .map(|axis| factor * or_unit(pooled_sd(&classes, axis, overall[axis])))
