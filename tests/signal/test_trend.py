@@ -1,5 +1,7 @@
 """`TrendFilter` against the reference, cvxpy and optima built from their duals."""
 
+import warnings
+
 import cvxpy as cp
 import numpy as np
 import pandas as pd
@@ -34,6 +36,13 @@ def wave(n, seed=0):
     x = np.sort(rng.uniform(size=n))
     truth = np.sin(3 / (x + 0.2))
     return x, truth, truth + rng.normal(scale=0.3, size=n)
+
+
+def fit_and_listen(degree, fusion, x, y):
+    """The model, and whether it warned that it stopped short."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", ConvergenceWarning)
+        return TrendFilter(degree, fusion).fit(x, y), bool(caught)
 
 
 @degrees
@@ -119,11 +128,30 @@ def test_every_penalty_converges_on_awkward_positions(degree, spacing):
     }[spacing]
     largest = TrendFilter(degree, np.inf).fit(x, y).fusion_max_
     for share in np.geomspace(0.5, 0.01 * 4000.0 ** -(degree + 1), 8):
-        model = TrendFilter(degree, largest * share).fit(x, y)
-        assert (
-            model.dual_gap_
-            < (1e-6 if spacing in ("campaigns", "outlier") else 1e-11) * len(y) * y.var()
-        )
+        model, warned = fit_and_listen(degree, largest * share, x, y)
+        if warned:
+            # Rounding in the dual leaves no proof here. The mirror image rounds differently.
+            assert (degree, spacing) == (3, "campaigns")
+            assert share < 1e-16
+            mirrored, _ = fit_and_listen(degree, largest * share, -x, y)
+            assert_allclose(model.predict(x), mirrored.predict(-x), atol=1e-4 * y.std())
+        else:
+            bound = 1e-8 if spacing in ("campaigns", "outlier") else 1e-11
+            assert model.dual_gap_ < bound * len(y) * y.var()
+
+
+@pytest.mark.parametrize("distance", [1e2, 1e3, 1e4, 1e5, 1e6])
+@pytest.mark.parametrize("fusion", [1e-6, 1e-4, 1e-2])
+def test_a_far_point_leaves_predictions_within_the_gap_or_warns(distance, fusion):
+    """Mirror images share their optimum, but round differently."""
+    x, y = np.r_[-distance, np.linspace(0, 1, 79)], wave(80)[2]
+    fits, radius = [], 0.0
+    for side in (x, -x):
+        model, warned = fit_and_listen(3, fusion, side, y)
+        assert warned or model.dual_gap_ <= 1e-8 * len(y) * y.var()
+        fits.append(model.predict(side))
+        radius += np.sqrt(2 * model.dual_gap_)
+    assert np.linalg.norm(fits[0] - fits[1]) <= radius + 1e-12
 
 
 @degrees

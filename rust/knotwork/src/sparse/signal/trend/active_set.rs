@@ -8,7 +8,7 @@
 use super::curve::Curve;
 use super::series::{Fit, Limits, Path, Series};
 use super::spline::{Candidates, Piece};
-use super::survey::Survey;
+use super::survey::{Survey, residuals};
 use super::triangle::recentre;
 use crate::{Exec, Result};
 
@@ -123,5 +123,12 @@ impl<const M: usize> Path for ActiveSet<'_, M> {
                 return Ok(Fit { curve: self.curve(), rss: survey.rss, objective, gap, steps });
             }
         }
+    }
+
+    fn drift(&self, curve: &Curve) -> f64 {
+        let Series { x, y, weights, .. } = self.series;
+        let residuals = residuals(self.series, &self.pieces);
+        let square = |at: usize| weights[at] * (y[at] - residuals[at] - curve.at(x[at])).powi(2);
+        0.5 * (0..y.len()).map(square).sum::<f64>()
     }
 }

@@ -23,9 +23,12 @@ use model::Validation;
 use series::{Limits, MAX_DEGREE, Rows, Series};
 
 /// Wide spaces between positions put a floor of rounding under the gap. A fit that can go no
-/// further has converged if its gap is this small beside the sum of squares of y, whatever `tol`
-/// asks for.
-const ROUNDING: f64 = 1e-6;
+/// further has converged, whatever `tol` asks for, if its gap is this small beside the sum of
+/// squares of y, and also keeps [`WORST_VALUE`].
+const ROUNDING: f64 = 1e-8;
+/// How far such a fit may be from the optimum at a point of average weight, in standard deviations
+/// of y. The gap bounds half the weighted squares of those distances, so it bounds each.
+const WORST_VALUE: f64 = 0.01;
 /// The memory for each row when every point is a knot, and for each row of each fold.
 const BYTES_PER_ROW: f64 = 1000.0;
 const BYTES_PER_FOLD_ROW: f64 = 120.0;
@@ -172,15 +175,18 @@ impl Estimator for TrendFilter {
         let fit =
             path.fit(if fusion < largest { fusion } else { f64::INFINITY }, self.limits(), exec)?;
         exec.advance(1);
+        // The gap must cover the curve that predicts, as well as the solver's own values.
+        let gap = (fit.gap.sqrt() + path.drift(&fit.curve).sqrt()).powi(2);
         let curve = fit.curve.unscaled(&rows);
         if !simd::all_finite(&curve.coefficients) {
             return Err(Error::Data(
                 "the fit overflowed; rescale y, or narrow the range of the weights".into(),
             ));
         }
-        let spread = stats::average(&rows.y, Some(&rows.weights), |y| y * y) * rows.y.len() as f64;
-        let converged = fit.gap <= self.tol * fit.objective
-            || (fit.steps < self.max_iter && fit.gap <= ROUNDING * spread);
+        let variance = stats::average(&rows.y, Some(&rows.weights), |y| y * y);
+        let floor = (ROUNDING * rows.y.len() as f64).min(0.5 * WORST_VALUE.powi(2)) * variance;
+        let converged =
+            gap <= self.tol * fit.objective || (fit.steps < self.max_iter && gap <= floor);
         let squares = |scaled: f64| scaled * rows.y_scale * rows.y_scale;
         Ok(Trend {
             schema,
@@ -189,7 +195,7 @@ impl Estimator for TrendFilter {
             largest_fusion: self.convert(largest, &rows, 1),
             rss: squares(fit.rss + series.scatter),
             objective: squares(fit.objective + 0.5 * series.scatter),
-            gap: squares(fit.gap),
+            gap: squares(gap),
             converged,
             iterations: fit.steps,
             validation,

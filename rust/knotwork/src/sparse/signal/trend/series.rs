@@ -67,6 +67,12 @@ pub(super) trait Path: Send {
     fn largest_fusion(&mut self, exec: &Exec) -> Result<f64>;
 
     fn fit(&mut self, fusion: f64, limits: Limits, exec: &Exec) -> Result<Fit>;
+
+    /// Half the weighted squares by which `curve` misses the last fit. A piece that starts far from
+    /// most of its points loses digits when it is written in powers of the distance.
+    fn drift(&self, _curve: &Curve) -> f64 {
+        0.0
+    }
 }
 
 /// The distance from the scaled position `x` within which another is the same.

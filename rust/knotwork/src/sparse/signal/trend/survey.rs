@@ -179,7 +179,7 @@ impl Sums {
     }
 }
 
-fn residuals<const M: usize>(series: &Series, pieces: &[Piece<M>]) -> Vec<f64> {
+pub(super) fn residuals<const M: usize>(series: &Series, pieces: &[Piece<M>]) -> Vec<f64> {
     let mut residuals = series.y.clone();
     for (at, piece) in pieces.iter().enumerate() {
         let centres = series.centres(piece.start);
