@@ -266,3 +266,11 @@ def test_bad_sparse_input_is_explained(problem):
     for use in (model.predict, lambda X: model.fit(X, problem.y)):
         with pytest.raises(ValueError, match="NaN in row 7, column 2"):
             use(sparse.csc_array(problem.X))
+
+
+def test_the_path_method_takes_an_l1_ratio_as_in_scikit_learn():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(30, 5)), rng.normal(size=30)
+    expected = linear_model.Lasso().path(X, y, l1_ratio=1, **TIGHT)[1]
+    assert_allclose(kw.Lasso().path(X, y, l1_ratio=1)[1], expected, atol=1e-9)
+    assert_allclose(kw.Lasso().path(X, y)[1], expected, atol=1e-9)

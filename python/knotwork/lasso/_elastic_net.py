@@ -1,5 +1,6 @@
 """The lasso and the elastic net, with scikit-learn's parameters."""
 
+from functools import partial
 from typing import Any
 
 from knotwork._base import Fitted
@@ -59,7 +60,8 @@ class Lasso(Linear):
 
     _fitter = "ElasticNet"
     _multi_output = True
-    path = staticmethod(lasso_path)
+    # scikit-learn's is `enet_path`, so its scripts pass l1_ratio.
+    path = staticmethod(partial(enet_path, l1_ratio=1.0))
 
     def __init__(
         self,
