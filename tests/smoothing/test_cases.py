@@ -89,6 +89,54 @@ def test_a_robust_fit_ignores_a_single_spike_in_zeros():
     assert_allclose(Loess(0.3, robust=True).fit(X, y).predict(X), 0, atol=1e-12)
 
 
+def wave(rows):
+    """Two columns, a noisy wave in the first, and points inside with the wave's values there."""
+    rng = np.random.default_rng(0)
+    X = rng.uniform(0, 6, (rows, 2))
+    points = np.column_stack([np.linspace(0.5, 5.5, 30), np.full(30, 3.0)])
+    return X, np.sin(X[:, 0]) + rng.normal(0, 0.1, rows), points, np.sin(points[:, 0])
+
+
+@pytest.mark.parametrize("fill", [-999_999, 1e20, -3.4e38])
+@pytest.mark.parametrize("columns", [1, 2])
+@pytest.mark.parametrize(
+    ("model", "filled"), [(Loess(0.3), 1), (KernelRegression(), 1), (KernelRegression(), 120)]
+)
+def test_fill_values_in_a_column_leave_the_other_rows_their_curve(model, filled, columns, fill):
+    X, y, points, truth = wave(400)
+    X[:filled, 0] = fill
+    fitted = clone(model).fit(X[:, :columns], y)
+    assert_allclose(fitted.predict(points[:, :columns]), truth, atol=0.1)
+
+
+@pytest.mark.parametrize("fill", [1e9, 1e20, -3.4e38])
+@pytest.mark.parametrize("rows", [400, 3000])
+@pytest.mark.parametrize("span", [0.6, "loo"])
+def test_a_robust_fit_ignores_a_fill_value_in_y(span, rows, fill):
+    X, y, points, truth = wave(rows)
+    y[0] = fill
+    model = Loess(span, robust=True).fit(X[:, :1], y)
+    assert_allclose(model.predict(points[:, :1]), truth, atol=0.1)
+    assert model.residual_std_ == pytest.approx(0.1, rel=0.1)
+
+
+def test_values_too_far_apart_to_compute_with_are_named():
+    X, y, _, _ = wave(50)
+    y[0] = 1e100
+    with pytest.raises(ValueError, match="y holds 1e100"):
+        Loess(robust=True).fit(X, y)
+    X[0, 1] = -1e200
+    with pytest.raises(ValueError, match='column "x1" holds -1e200'):
+        KernelRegression().fit(X, y)
+
+
+def test_a_notebook_view_starts_no_long_computation():
+    model = Loess().fit(*sample(4000, 5))
+    assert "not computed yet" in model._repr_html_()
+    assert "Residual standard deviation" in model.summary()
+    assert "Residual standard deviation" in model._repr_html_()
+
+
 def test_each_level_of_a_category_gets_its_own_curve():
     rng = np.random.default_rng(0)
     table = pd.DataFrame({"x": rng.random(900), "site": rng.choice(["a", "b", "c"], 900)})

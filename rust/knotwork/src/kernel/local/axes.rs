@@ -9,14 +9,17 @@ use serde::{Deserialize, Serialize};
 use super::exact::{FULL_DECAY, Lines, Point, Scaled, Smoother, Span, terms};
 use super::params::Settings;
 use crate::kdtree::KdTree;
-use crate::num::memory;
+use crate::num::{memory, simd};
 use crate::{Error, Exec, Result, Schema};
 
 /// A local fit with more terms would take about a second at each point.
 const MAX_TERMS: usize = 1000;
-/// A point further off than this many ranges, or a range of more than this many bandwidths, is
-/// treated as that far. Nothing can tell the difference, and fourth powers stay finite.
+/// A point further off than this many ranges, or a bandwidth of more, is treated as that far.
+/// Nothing can tell the difference, and fourth powers stay finite.
 const FAR: f64 = 1e30;
+/// A range counts as at most this many bandwidths. That leaves room for a fill value such as
+/// −3.4e38 beside ordinary values, and their fourth powers do not underflow.
+const MAX_BANDWIDTHS: f64 = 1e60;
 
 /// A numeric column, or the indicator of one level of a category.
 #[derive(Clone, Copy, Debug)]
@@ -126,10 +129,28 @@ impl Axes {
     /// The distance in which each feature's `scale` counts as 1.
     pub fn distance(&self, scales: &[f64]) -> Scaled {
         let factor = |axis: &Axis| {
-            (axis.factor / scales[axis.feature] * axis.extent).clamp(1.0 / FAR, FAR) / axis.extent
+            (axis.factor / scales[axis.feature] * axis.extent).clamp(1.0 / FAR, MAX_BANDWIDTHS)
+                / axis.extent
         };
         Scaled(self.0.iter().map(factor).collect())
     }
+}
+
+/// Refuses `values`, called `name`, if most are too small beside the largest to be told apart.
+pub fn check_magnitudes(values: &[f64], name: impl Fn() -> String) -> Result<()> {
+    /// Leaves a bandwidth 15 digits below the values within [`MAX_BANDWIDTHS`].
+    const RATIO: f64 = 1e45;
+    let [low, high] = simd::range(values);
+    let extreme = if -low > high { low } else { high };
+    let limit = extreme.abs() / RATIO;
+    let dwarfed = values.iter().filter(|value| (value.abs() < limit) & (**value != 0.0)).count();
+    if 2 * dwarfed > values.len() {
+        return Err(Error::Data(format!(
+            "{} holds {extreme:e}, over {RATIO:e} times most of its values; drop the rows if that marks a gap, or take logs",
+            name()
+        )));
+    }
+    Ok(())
 }
 
 /// The training rows of positive weight.
@@ -146,7 +167,7 @@ pub struct Rows {
     pub dropped: Vec<usize>,
 }
 
-/// The mean and the standard deviation of y, by which it is standardised inside.
+/// The mean of y, or in a robust fit its median, and its standard deviation. They standardise it.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Response {
     pub centre: f64,

@@ -1,7 +1,7 @@
 //! Fitting: scales, tuning, robustness and the mesh, in that order.
 
-use super::axes::{Axes, Response, Rows, in_row_order};
-use super::exact::Smoother;
+use super::axes::{Axes, Response, Rows, check_magnitudes, in_row_order};
+use super::exact::{Lines, Smoother};
 use super::field::{Fitted, mesh_of, mesh_pays};
 use super::mesh::{Effort, MAX_DIMS};
 use super::model::Model;
@@ -14,6 +14,8 @@ use crate::{Data, Error, Estimator, Exec, Frame, Gaps, Kind, Result, Schema, Tas
 
 /// The scale of a category: the standard deviation of an even indicator.
 const CATEGORY_SCALE: f64 = 0.5;
+/// The distance between the first and the last decile of a standard normal.
+const DECILES_APART: f64 = 2.563;
 
 impl Estimator for KernelRegression {
     type Model = Model;
@@ -44,7 +46,13 @@ impl Estimator for Loess {
     type Model = Model;
 
     fn fit_data(&self, data: &Data<'_>, exec: &Exec) -> Result<Model> {
-        let draft = Draft::new(data, self.settings()?, exec)?;
+        let mut draft = Draft::new(data, self.settings()?, exec)?;
+        let rounds = if self.robust { self.iterations - 1 } else { 0 };
+        if rounds > 0 {
+            check_magnitudes(&draft.rows.y, || "y".into())?;
+            // A huge outlier drags the mean so far that subtracting it would erase the other rows.
+            [draft.response.centre] = stats::quantiles(&draft.rows.y, None, [0.5]);
+        }
         let scale = |feature: usize| match draft.schema.features()[feature].levels() {
             _ if !self.normalize || draft.axes.varying().len() == 1 => 1.0,
             Some(_) => CATEGORY_SCALE,
@@ -52,7 +60,6 @@ impl Estimator for Loess {
         };
         let scales =
             exec.sized(5.0 * draft.rows.x.len() as f64).map(draft.schema.width(), scale)?;
-        let rounds = if self.robust { self.iterations - 1 } else { 0 };
         let (span, curve) = match self.span {
             Span::Fixed(span) => (span, None),
             Span::Tuned(criterion) => draft
@@ -106,6 +113,9 @@ impl Draft {
                 axes.dims()
             )));
         }
+        for (column, feature) in x.chunks(y.len()).zip(schema.features()) {
+            check_magnitudes(column, || format!("column {:?}", feature.name()))?;
+        }
         let (centre, sd) = stats::mean_and_sd(&y, weights.as_deref());
         if !(centre.is_finite() && sd.is_finite()) {
             return Err(Error::Data("the range of y overflows; rescale it".into()));
@@ -128,18 +138,20 @@ impl Draft {
     }
 
     fn bulk(&self) -> Bulk {
-        /// The distance between the first and the last decile of a standard normal.
-        const DECILES_APART: f64 = 2.563;
         const EVERYTHING: [f64; 2] = [f64::NEG_INFINITY, f64::INFINITY];
         let of_feature = |(at, feature): (usize, &crate::Feature)| {
             let (column, weights) = (self.rows.column(at), self.rows.weights.as_deref());
             if feature.levels().is_some() {
                 return (CATEGORY_SCALE, EVERYTHING);
             }
-            match stats::quantiles(column, weights, [0.1, 0.9]) {
-                [low, high] if high > low => ((high - low) / DECILES_APART, [low, high]),
+            let deciles = stats::quantiles(column, weights, [0.1, 0.9]);
+            let (spread, range) = match deciles {
+                [low, high] if high > low => ((high - low) / DECILES_APART, deciles),
                 _ => (positive_or_one(stats::mean_and_sd(column, weights).1), EVERYTHING),
-            }
+            };
+            let ends = feature.range();
+            let piled_up = deciles.iter().any(|decile| ends.contains(decile));
+            (if piled_up { spread_without_fill(column, ends, spread) } else { spread }, range)
         };
         let (spreads, ranges) = self.schema.features().iter().enumerate().map(of_feature).unzip();
         Bulk { spreads, ranges }
@@ -154,9 +166,19 @@ impl Draft {
         rounds: usize,
         exec: &Exec,
     ) -> Result<(f64, Curve)> {
-        let (bulk, plain) = (self.bulk(), self.smoother(scales, Some(0.0), exec)?);
-        let tune = |base: &Smoother| {
-            Tuner::new(base, (&self.axes, &bulk), (criterion, rounds > 0), exec)?.span()
+        let (bulk, mut plain) = (self.bulk(), self.smoother(scales, Some(0.0), exec)?);
+        let unit = if rounds > 0 { robust::unit(&plain) } else { 1.0 };
+        if unit < 1.0 {
+            // Even in absolute errors, the spans would differ by less than a huge outlier rounds.
+            plain.y =
+                Lines::new(plain.y[..plain.rows()].iter().map(|y| (y / unit).clamp(-1.0, 1.0)))
+                    .into();
+        }
+        let tune = |base: &Smoother| -> Result<(f64, Curve)> {
+            let (span, mut curve) =
+                Tuner::new(base, (&self.axes, &bulk), (criterion, rounds > 0), exec)?.span()?;
+            curve.scores.iter_mut().for_each(|score| *score *= unit);
+            Ok((span, curve))
         };
         let first = tune(&plain)?;
         if rounds == 0 {
@@ -242,6 +264,21 @@ fn trimmed_sd(column: &[f64]) -> f64 {
             * (kept as f64 / (kept - 1) as f64).sqrt();
     }
     positive_or_one(if sd > 0.0 { sd } else { stats::mean_and_sd(column, None).1 })
+}
+
+/// The spread of the values between a column's `ends`, if the `whole` spread dwarfs it. Many rows
+/// then hold a fill value such as −9999, and a search from `whole` would not reach the others.
+fn spread_without_fill(column: &[f64], ends: [f64; 2], whole: f64) -> f64 {
+    const DWARFED: f64 = 1e-2;
+    /// Fewer rows may lie close together by chance.
+    const LEAST_ROWS: usize = 10;
+    let inner: Vec<f64> = column.iter().copied().filter(|value| !ends.contains(value)).collect();
+    if inner.len() < LEAST_ROWS {
+        return whole;
+    }
+    let [low, high] = stats::quantiles(&inner, None, [0.1, 0.9]);
+    let spread = (high - low) / DECILES_APART;
+    if spread > 0.0 && spread < DWARFED * whole { spread } else { whole }
 }
 
 fn positive_or_one(scale: f64) -> f64 {

@@ -115,8 +115,8 @@ pub(super) struct Subject<'a> {
     pub plain: &'a Smoother,
     /// The smoother of the fit itself, which may be robust.
     pub fitted: &'a Smoother,
-    /// The residuals of the fit itself, in tree order.
-    pub residuals: Vec<f64>,
+    /// The mesh of the fit itself, if it is to be read.
+    pub mesh: Option<&'a Mesh>,
     /// A robust fit's factors on the weights, in tree order.
     pub robustness: Option<Vec<f64>>,
     pub variance: Variance,
@@ -129,15 +129,21 @@ impl Subject<'_> {
     pub fn infer(self, exec: &Exec) -> Result<Inference> {
         /// A mesh's error in a leverage above this would swamp what is left of the residual.
         const EXACT_LEVERAGE: f64 = 0.2;
-        let Self { plain, mut residuals, effort, .. } = self;
+        let Self { plain, effort, .. } = self;
         let (rows, weights) = (plain.rows(), &plain.weights[..]);
-        if let Some(factors) = &self.robustness {
-            let y = robust::pseudo_responses(plain, &residuals, factors);
+        let residuals = if let Some(factors) = &self.robustness {
+            // These cannot come from the residuals: that of a huge outlier has rounded its fit away.
+            let own = Fitted { smoother: self.fitted, tolerance: 0.0 };
+            let fits =
+                at_rows(&own, self.mesh, plain.typical_neighbours(), exec, |_, [fit, ..]| fit)?;
+            let y = robust::pseudo_responses(plain, &fits, factors);
             let smoother = Smoother { y: y.into(), ..plain.clone() };
             let fitted = Fitted { smoother: &smoother, tolerance: self.tolerance };
             let mesh = mesh_of(&fitted, effort.map(|_| Effort::ROWS_ONLY), exec)?;
-            residuals = robust::residuals(&smoother, mesh.as_ref(), exec)?;
-        }
+            robust::residuals(&smoother, mesh.as_ref(), exec)?
+        } else {
+            robust::residuals(self.fitted, self.mesh, exec)?
+        };
 
         let operator = Operator(plain.clone());
         let is_robust = self.robustness.is_some();

@@ -179,14 +179,11 @@ impl Model {
 
     fn infer(&self, effort: Option<Effort>, exec: &Exec) -> Result<Inference> {
         let (rows, Smoothers { plain, fitted, .. }) = self.kept("the variance")?;
+        let unit = if self.robust { robust::unit(plain) } else { 1.0 };
         let subject = Subject {
             plain,
             fitted,
-            residuals: robust::residuals(
-                fitted,
-                self.mesh.as_ref().filter(|_| effort.is_some()),
-                exec,
-            )?,
+            mesh: self.mesh.as_ref().filter(|_| effort.is_some()),
             robustness: rows.robustness.as_ref().map(|factors| plain.tree.permuted(factors)),
             variance: self.settings.variance,
             effort,
@@ -194,7 +191,7 @@ impl Model {
                 .mesh
                 .as_ref()
                 .map_or(0.0, Mesh::error)
-                .clamp(1e-3 * self.settings.tol, self.settings.tol),
+                .clamp(1e-3 * unit * self.settings.tol, self.settings.tol),
         };
         subject.infer(exec)
     }
@@ -360,7 +357,7 @@ impl Predictor for Model {
             return Vec::new();
         }
         vec![format!(
-            "the mesh does not reach tol={} around {} of {}, where the fit is too rough; smooth more, raise tol or keep the data",
+            "the mesh does not reach tol={} around {} of {}, where the fit is too rough or a far outlier stretches a column; smooth more, raise tol or keep the data",
             self.settings.tol,
             text::count(self.uncovered, "training row"),
             self.row_count

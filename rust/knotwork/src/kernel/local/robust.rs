@@ -11,7 +11,7 @@ use crate::{Exec, Result};
 const CUTOFF: f64 = 6.0;
 /// "No weight" is this much, so that a neighbourhood of such rows alone falls back on them.
 const NO_WEIGHT: f64 = 1e-100;
-/// Residuals up to this, in standard deviations of y, are rounding.
+/// Residuals up to this many [`unit`]s are rounding.
 const ROUNDING: f64 = 1e-13;
 /// A mesh is held to this share of the median residual, or its errors would pass for outliers.
 const MESH_SHARE: f64 = 0.05;
@@ -26,6 +26,18 @@ pub struct Robustness {
     pub tolerance: f64,
 }
 
+/// The size against which a residual is rounding: y's standard deviation, which is 1, unless
+/// outliers have made that far larger than the other rows' distances from the median.
+pub fn unit(plain: &Smoother) -> f64 {
+    const DEVIATIONS: f64 = 1e3;
+    let y = &plain.y[..plain.rows()];
+    if 2 * y.iter().filter(|y| DEVIATIONS * y.abs() < 1.0).count() <= y.len() {
+        return 1.0;
+    }
+    let deviation = median_size(y);
+    if deviation > 0.0 { (DEVIATIONS * deviation).min(1.0) } else { 1.0 }
+}
+
 /// Reweighs the rows `rounds` times, on a mesh if `meshed`.
 pub fn reweigh(
     plain: &Smoother,
@@ -35,17 +47,18 @@ pub fn reweigh(
 ) -> Result<Robustness> {
     let mut robustness = Robustness { factors: vec![1.0; plain.rows()], tolerance: asked };
     let (mut smoother, effort) = (plain.clone(), meshed.then_some(Effort::ROWS_ONLY));
-    let mut done = 0;
+    let (mut done, unit) = (0, unit(plain));
+    let rounding = ROUNDING * unit;
     while done < rounds {
         let tolerance = robustness.tolerance;
         let mesh = mesh_of(&Fitted { smoother: &smoother, tolerance }, effort, exec)?;
         let residuals = residuals(&smoother, mesh.as_ref(), exec)?;
-        let scale = typical_size(&residuals);
-        robustness.tolerance = (MESH_SHARE * scale).max(LEAST_TOLERANCE).min(asked);
-        if meshed && tolerance > 2.0 * robustness.tolerance && scale > ROUNDING {
+        let scale = typical_size(&residuals, rounding);
+        robustness.tolerance = (MESH_SHARE * scale).max(LEAST_TOLERANCE * unit).min(asked);
+        if meshed && tolerance > 2.0 * robustness.tolerance && scale > rounding {
             continue;
         }
-        let per_cutoff = 1.0 / (CUTOFF * scale.max(ROUNDING));
+        let per_cutoff = 1.0 / (CUTOFF * scale.max(rounding));
         robustness.factors =
             residuals.into_iter().map(|residual| bisquare(residual.abs() * per_cutoff)).collect();
         done += 1;
@@ -103,33 +116,40 @@ pub fn residuals(smoother: &Smoother, mesh: Option<&Mesh>, exec: &Exec) -> Resul
 }
 
 /// The median size of `residuals`; or the mean, if most rows are fitted exactly.
-fn typical_size(residuals: &[f64]) -> f64 {
+fn typical_size(residuals: &[f64], rounding: f64) -> f64 {
+    let median = median_size(residuals);
+    if median > rounding { median } else { crate::num::stats::average(residuals, None, f64::abs) }
+}
+
+fn median_size(residuals: &[f64]) -> f64 {
     // The bits of numbers without a sign sort as the numbers do, and faster.
     let mut sizes: Vec<u64> = residuals.iter().map(|residual| residual.abs().to_bits()).collect();
     let (below, &mut upper, _) = sizes.select_nth_unstable(residuals.len() / 2);
     let lower =
         below.iter().copied().max().filter(|_| residuals.len().is_multiple_of(2)).unwrap_or(upper);
-    let median = f64::midpoint(f64::from_bits(lower), f64::from_bits(upper));
-    if median > ROUNDING { median } else { crate::num::stats::average(residuals, None, f64::abs) }
+    f64::midpoint(f64::from_bits(lower), f64::from_bits(upper))
 }
 
-/// Responses whose plain fit varies as the robust one does, from its `residuals` and `factors`.
+/// Responses whose plain fit varies as the robust one does, from its `fits` and `factors`.
 /// (Cleveland, Grosse and Shyu, 1992.)
-pub fn pseudo_responses(plain: &Smoother, residuals: &[f64], factors: &[f64]) -> Lines {
+pub fn pseudo_responses(plain: &Smoother, fits: &[f64], factors: &[f64]) -> Lines {
     /// The slope below is positive unless half the rows are nearly cut off.
     const LEAST_SLOPE: f64 = 0.05;
+    let residuals: Vec<f64> = plain.y.iter().zip(fits).map(|(y, fit)| y - fit).collect();
     let weighed: Vec<f64> = residuals
         .iter()
         .zip(plain.weights.iter())
         .map(|(residual, weight)| residual * weight.sqrt())
         .collect();
-    let per_cutoff = 1.0 / (CUTOFF * typical_size(&weighed).max(ROUNDING));
+    let rounding = ROUNDING * unit(plain);
+    let per_cutoff = 1.0 / (CUTOFF * typical_size(&weighed, rounding).max(rounding));
     // The slope of the bisquare's influence function.
     let slope_at = |(residual, factor): (&f64, &f64)| {
-        factor.sqrt() * (1.0 - 5.0 * (residual * per_cutoff).powi(2))
+        let slope = factor.sqrt() * (1.0 - 5.0 * (residual * per_cutoff).powi(2));
+        if *factor > NO_WEIGHT { slope } else { 0.0 }
     };
     let slopes: Vec<f64> = weighed.iter().zip(factors).map(slope_at).collect();
     let slope = (simd::sum(&slopes) / slopes.len() as f64).max(LEAST_SLOPE);
-    let rows = plain.y.iter().zip(residuals).zip(factors);
-    Lines::new(rows.map(|((y, residual), factor)| y - residual + factor * residual / slope))
+    let rows = fits.iter().zip(residuals).zip(factors);
+    Lines::new(rows.map(|((fit, residual), factor)| fit + factor * residual / slope))
 }

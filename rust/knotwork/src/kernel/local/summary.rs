@@ -39,7 +39,9 @@ impl Model {
                 number(self.least_score(curve))
             ));
         }
-        if let Ok(diagnostics) = self.diagnostics(&Exec::serial()) {
+        if !self.has_quick_variance() {
+            lines.push("Effective degrees of freedom: not computed yet".into());
+        } else if let Ok(diagnostics) = self.diagnostics(&Exec::serial()) {
             lines.push(format!(
                 "Effective degrees of freedom: {}",
                 number(diagnostics.effective_dof)
@@ -62,6 +64,12 @@ impl Model {
         let columns =
             Table::default().with("column", names).with(heading, self.scales.iter().copied());
         Report::new(title).text(lines.join("\n")).table(columns)
+    }
+
+    /// A report cannot be cancelled, and a notebook asks for one unbidden, so it starts no long work.
+    fn has_quick_variance(&self) -> bool {
+        const NANOSECONDS: f64 = 1e8;
+        self.knows_variance() || self.row_count as f64 * self.exact_cost() < NANOSECONDS
     }
 
     fn describe(&self, mesh: &Mesh) -> String {
