@@ -114,10 +114,7 @@ def compare(sources: Sequence[Source]) -> None:
 
 
 if __name__ == "__main__":
-    for name, tables in {
-        "design": DESIGN,
-        "confirmation": CONFIRMATION,
-        "classes": CLASSES,
-    }.items():
+    groups = {"design": DESIGN, "tuning": TUNING, "confirmation": CONFIRMATION, "classes": CLASSES}
+    for name, tables in groups.items():
         if name in (sys.argv[1:] or [name]):
             compare(tables)
