@@ -56,11 +56,17 @@ def real_tables() -> None:
         print(f"| {source[1]} ({len(y):,}) | {' | '.join(cells)} |", flush=True)
 
 
+def _thirds(fitted: Floats, hits: NDArray[np.bool_], span: Floats) -> list[float]:
+    """The coverage in each third of ``span``; rows beyond it join the nearest third."""
+    third = np.digitize(fitted, np.linspace(*span, 4)[1:3])
+    return [100 * hits[third == part].mean() for part in range(3)]
+
+
 def growing_variance() -> None:
-    """The least and greatest coverage in any third of the fitted range, over all seeds."""
-    _header("Noise")
+    """The least and greatest coverage in any third of the fitted values, over all seeds."""
+    _header("Noise; thirds of")
     for name, noise in NOISES.items():
-        thirds = np.zeros((len(MODELS), SEEDS, 3))
+        thirds = np.zeros((2, len(MODELS), SEEDS, 3))
         for seed in range(SEEDS):
             rng = np.random.default_rng(seed)
             X = rng.uniform(size=(22_000, 5))
@@ -69,13 +75,12 @@ def growing_variance() -> None:
             for at, model in enumerate(MODELS):
                 model = clone(model).fit(X[:2000], y[:2000]).calibrate(X[:2000], y[:2000])
                 hits = _hits(model.predict_interval(X[2000:], LEVEL), y[2000:])
-                # A stray prediction would otherwise leave a third almost empty.
                 fitted = model.predict(X[2000:])
-                edges = np.linspace(*np.quantile(fitted, [0.001, 0.999]), 4)
-                third = np.digitize(fitted, edges[1:3])
-                thirds[at, seed] = [100 * hits[third == part].mean() for part in range(3)]
-        cells = [f"{each.min():.1f} to {each.max():.1f}" for each in thirds]
-        print(f"| {name} | {' | '.join(cells)} |", flush=True)
+                spans = [np.quantile(values, [0.001, 0.999]) for values in (mean, fitted)]
+                thirds[:, at, seed] = [_thirds(fitted, hits, span) for span in spans]
+        for span, found in zip(("the true range", "the fitted range"), thirds, strict=True):
+            cells = [f"{each.min():.1f} to {each.max():.1f}" for each in found]
+            print(f"| {name}; {span} | {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":

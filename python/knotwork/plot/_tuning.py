@@ -88,13 +88,13 @@ def cv_curve(model: Any, *, ax: Axes | None = None) -> Axes:
 
 
 def _penalties(model: Any, ax: Axes) -> Axes:
-    name = "alpha" if hasattr(model, "alphas_") and np.any(model.alphas_) else "fusion"
+    # Either of a fused lasso's penalties can be 0 along a whole path, but never their sum.
+    parts = [part for part in ("alpha", "fusion") if hasattr(model, f"{part}s_")]
+    name, best = " + ".join(parts), sum(getattr(model, f"{part}_") for part in parts)
     errors = model.mse_path_.reshape(-1, *model.mse_path_.shape[-2:])
-    tried = np.broadcast_to(getattr(model, f"{name}s_"), errors.shape[:2])
+    tried = np.broadcast_to(sum(getattr(model, f"{part}s_") for part in parts), errors.shape[:2])
     lines = []
     for at, (penalties, folds) in enumerate(zip(tried, errors, strict=True)):
-        if not penalties.any():
-            continue
         mean, error = folds.mean(axis=1), folds.std(axis=1) / np.sqrt(max(folds.shape[1] - 1, 1))
         lines += ax.plot(penalties, mean, label=_path_name(model, at) if len(tried) > 1 else "mean")
         shade: dict[str, Any] = {"color": lines[-1].get_color(), "alpha": 0.2 / len(tried) ** 0.5}
@@ -102,14 +102,15 @@ def _penalties(model: Any, ax: Axes) -> Axes:
     _logarithmic(ax, tried)
     if 0 < 30 * np.nanmin(errors.mean(axis=2)) < np.nanmax(errors.mean(axis=2)):
         ax.set_yscale("log")
-    canvas.legend(ax, [*lines, canvas.chosen(ax, getattr(model, f"{name}_"), name)])
+    canvas.legend(ax, [*lines, canvas.chosen(ax, best, name)])
     ax.set(xlabel=name, ylabel="held-out mean squared error")
     return ax
 
 
 def _path_name(model: Any, at: int) -> str:
     if hasattr(model, "fusions_"):
-        return f"fusion / alpha = {model.fusions_[at, 0] / model.alphas_[at, 0]:.3g}"
+        alpha, fusion = model.alphas_[at, 0], model.fusions_[at, 0]
+        return f"{fusion / (alpha + fusion):.0%} fusion"
     return f"l1_ratio = {np.ravel(model.l1_ratio)[at]:g}"
 
 
