@@ -38,5 +38,6 @@ def test_examples_run(script, tmp_path, monkeypatch, capsys):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_links_exist(page):
-    targets = re.findall(r"\]\((?!https?:)([^)#\s]+)", page.read_text())
+    prose = re.sub(r"^```.*?^```", "", page.read_text(), flags=re.DOTALL | re.MULTILINE)
+    targets = re.findall(r"\]\((?!https?:)([^)#\s]+)", prose)
     assert [target for target in targets if not (page.parent / target).exists()] == []

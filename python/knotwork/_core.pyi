@@ -9,6 +9,49 @@ from knotwork._types import Call, Column, Data, FloatArray, Frame, IntArray, Kin
 from knotwork.lasso._linear import Sparse
 from knotwork.signal._input import Signal
 
+__all__ = [
+    "FusedPath",
+    "Model",
+    "Partition",
+    "__version__",
+    "calibrate",
+    "class_scores",
+    "cubist_grid",
+    "cubist_grid_errors",
+    "cubist_members",
+    "cubist_membership",
+    "cubist_variant",
+    "density_cdf",
+    "density_grid",
+    "density_ppf",
+    "density_sample",
+    "earth_contributions",
+    "earth_derivatives",
+    "earth_fit_with_offset",
+    "earth_link",
+    "earth_predict_with_offset",
+    "earth_transform",
+    "fit",
+    "fit_linear",
+    "format_table",
+    "from_json",
+    "fused_signal",
+    "fused_signal_path",
+    "hold_out",
+    "kernel_sum",
+    "linear_path",
+    "load",
+    "local_evaluate",
+    "local_loo_residuals",
+    "local_prepare",
+    "predict_interval",
+    "predict_sparse",
+    "to_python",
+    "to_sql",
+    "tree_apply",
+    "tree_summary",
+]
+
 __version__: str
 
 @final

@@ -5,6 +5,7 @@ import os
 import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 from numpy.testing import assert_array_equal
@@ -107,3 +108,20 @@ def test_verbose_shows_a_bar(subject, capsys):
 def test_bad_thread_counts_are_refused():
     with pytest.raises(ValueError, match="n_jobs"):
         SUBJECTS[0].new(n_jobs=0).fit(*SUBJECTS[0].table())
+
+
+def resident_growth(subject):
+    """The megabytes that a process gains over many small fits, once it is warm."""
+    X, y = subject.table(rows=40)
+    model, x, sizes = subject.new(), X.to_numpy(), []
+    for _ in range(2):
+        for _ in range(5000):
+            scores(model.fit(x, y), x)
+        sizes.append(int(Path("/proc/self/statm").read_text().split()[1]))
+    return (sizes[1] - sizes[0]) * os.sysconf("SC_PAGE_SIZE") / 1e6
+
+
+@subjects(lambda s: s is SUBJECTS[0] and os.path.exists("/proc/self/statm"))
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_memory_stays_flat_over_ten_thousand_fits(subject):
+    assert in_forked_child(resident_growth, subject) < 2

@@ -11,7 +11,7 @@ from sklearn.utils import Tags
 from knotwork import _core
 from knotwork._base import Fitted, Regressor
 from knotwork._folds import splits
-from knotwork._frames import as_frame, as_target, as_weights, height
+from knotwork._frames import as_frame, as_target, as_weights, height, warn_of_numbers_in_text
 from knotwork._table import Table
 from knotwork._types import Data, FloatArray, TableLike, VectorLike
 
@@ -53,6 +53,7 @@ def as_input(
     """Convert training data. Sparse predictors come apart, and leave an empty frame in the data."""
     sparse = as_sparse(X) if issparse(X) else None
     frame = (np.empty((X.shape[0], 0)), None) if sparse else as_frame(X)
+    warn_of_numbers_in_text(frame)
     target = None if y is None else as_target(y, multi_output)
     return sparse, (frame, target, as_weights(sample_weight, height(frame)))
 
