@@ -91,3 +91,19 @@ fn names_match_in_any_order_and_from_any_thread() -> Result<()> {
     assert!(error(&[depth, soil, depth]).contains("two fields named \"depth\""));
     Ok(())
 }
+
+#[test]
+fn neither_search_for_neighbours_allocates() {
+    // Two columns are searched through the k-d tree, and six by the scan.
+    for width in [2, 6] {
+        let x: Vec<f64> = (0..200 * width).map(|cell| (cell as f64).powi(2).sin()).collect();
+        let y: Vec<f64> = x.chunks(width).map(|row| row[0].abs() + row[0] * row[1]).collect();
+        let frame = Frame::from_rows(&x, width).unwrap();
+        let rules = cubist::Params { n_committees: 10, neighbors: Some(5), ..Default::default() };
+        let model = rules.fit(&frame, &y).unwrap();
+        let values: Vec<Value<'_>> = x.iter().map(|&value| (0.9 * value).into()).collect();
+        for row in values.chunks(width) {
+            assert_eq!(allocations(|| assert!(model.predict_row(row).unwrap().is_finite())), 0);
+        }
+    }
+}
