@@ -100,7 +100,7 @@ fn neither_search_for_neighbours_allocates() {
         let y: Vec<f64> = x.chunks(width).map(|row| row[0].abs() + row[0] * row[1]).collect();
         let frame = Frame::from_rows(&x, width).unwrap();
         let rules = cubist::Params { n_committees: 10, neighbors: Some(5), ..Default::default() };
-        let model = rules.fit(&frame, &y).unwrap();
+        let model = Model::from(rules.fit(&frame, &y).unwrap());
         let values: Vec<Value<'_>> = x.iter().map(|&value| (0.9 * value).into()).collect();
         for row in values.chunks(width) {
             assert_eq!(allocations(|| assert!(model.predict_row(row).unwrap().is_finite())), 0);
