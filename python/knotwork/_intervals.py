@@ -67,7 +67,9 @@ class Calibrated(Regressor):
         work = partial(
             _hold_out, self.n_jobs, self.verbose, model, settings, data, _offsets(offset)
         )
-        held_out = map_folds(work, _folds(cv, X, y, groups, data, random_state))
+        # Tables are often sorted, and consecutive folds would then test only extrapolation.
+        folds = splits(cv, X, y, groups, data[2], _params.seed(random_state))
+        held_out = map_folds(work, folds)
         self._fitted = _core.calibrate(model, data, held_out, (self.n_jobs, None))
         return self
 
@@ -104,20 +106,6 @@ class Calibrated(Regressor):
 
 def _offsets(offset: VectorLike) -> Column | None:
     return None if offset is None else as_column(offset, "offset")
-
-
-def _folds(
-    cv: Any, X: TableLike, y: VectorLike, groups: VectorLike, data: Data, random_state: RandomState
-) -> list[Split]:
-    from sklearn.model_selection import KFold
-
-    if groups is not None or not (cv is None or isinstance(cv, int | np.integer)):
-        return splits(cv, X, y, groups)
-    # Tables are often sorted, and consecutive folds would then test only extrapolation.
-    splitter = KFold(5 if cv is None else cv, shuffle=True, random_state=_params.seed(random_state))
-    frame, _, weights = data
-    rows = np.arange(height(frame)) if weights is None else np.flatnonzero(weights[0])
-    return [(rows[train], rows[test]) for train, test in splitter.split(rows)]
 
 
 def _hold_out(

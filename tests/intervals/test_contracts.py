@@ -11,7 +11,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
-from sklearn.model_selection import KFold, LeaveOneOut
+from sklearn.model_selection import GroupShuffleSplit, KFold, LeaveOneOut, PredefinedSplit
 
 import knotwork
 from knotwork import M5, Cubist, CubistCV, Earth
@@ -91,15 +91,30 @@ def test_units_do_not_matter(scale):
     assert_allclose(scaled / scale - 100, limits, atol=1e-7)
 
 
-def test_weights_are_relative_and_zero_deletes_a_row():
+@pytest.mark.parametrize(
+    ("cv", "grouped"),
+    [(5, False), (4, True), (KFold(3), False), (GroupShuffleSplit(3, random_state=0), True)],
+)
+def test_weights_are_relative_and_zero_deletes_a_row(cv, grouped):
     X, y = table()
-    weights = np.arange(len(y)) % 4.0
-    kept = weights > 0
+    weights = np.arange(len(y)) % 4.0 * (np.arange(len(y)) > 40)
+    kept, sites = weights > 0, np.arange(len(y)) // 7
+    groups, kept_groups = (sites, sites[kept]) if grouped else (None, None)
     model = Earth().fit(X, y, weights)
-    limits = model.calibrate(X, np.where(kept, y, np.nan), sample_weight=weights).predict_interval(
+    model.calibrate(X, np.where(kept, y, np.nan), cv, groups=groups, sample_weight=weights)
+    limits = model.predict_interval(X)
+    model.calibrate(X[kept], y[kept], cv, groups=kept_groups, sample_weight=1e6 * weights[kept])
+    assert_allclose(model.predict_interval(X), limits, atol=1e-9)
+
+
+def test_folds_that_name_their_rows_keep_them_beside_rows_of_weight_zero():
+    X, y = table()
+    weights, parts = np.arange(len(y)) % 4.0, np.arange(len(y)) // 100
+    kept, model = weights > 0, Earth().fit(X, y, weights)
+    limits = model.calibrate(X, y, PredefinedSplit(parts), sample_weight=weights).predict_interval(
         X
     )
-    model.calibrate(X[kept], y[kept], sample_weight=1e6 * weights[kept])
+    model.calibrate(X[kept], y[kept], PredefinedSplit(parts[kept]), sample_weight=weights[kept])
     assert_allclose(model.predict_interval(X), limits, atol=1e-9)
 
 
