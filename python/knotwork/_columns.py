@@ -13,6 +13,8 @@ from numpy.typing import NDArray
 from knotwork._types import Column, FloatArray, VectorLike
 
 _BOOLEANS = ["False", "True"]
+# Labelling this many levels that no row has costs as much as dropping them first.
+_SPARE_LEVELS = 300
 
 
 def as_column(values: VectorLike, name: str) -> Column:
@@ -72,7 +74,10 @@ def from_pandas(series: Any, name: str) -> Column:
     if isinstance(dtype, np.dtype) and dtype.kind != "O":
         return from_numpy(series.to_numpy(), name)
     if dtype.name == "category":
-        return series.array.codes, [label(level) for level in dtype.categories.tolist()]
+        values = series.array
+        if len(dtype.categories) > len(values) + _SPARE_LEVELS:
+            values = values.remove_unused_categories()
+        return values.codes, [label(level) for level in values.categories.tolist()]
     if dtype.kind in "fiu":
         return series.to_numpy(np.float64, na_value=np.nan), None
     if hasattr(dtype, "pyarrow_dtype"):

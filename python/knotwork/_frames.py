@@ -1,5 +1,6 @@
 """Turns the tables, targets and weights that users pass into what the extension borrows."""
 
+import operator
 import re
 import sys
 from collections.abc import Callable, Collection, Sequence
@@ -17,6 +18,18 @@ from knotwork._types import Column, Frame, TableLike, VectorLike
 # Taking a column out of a frame costs as much as copying this many values, so the columns of a
 # shorter numeric frame are copied together.
 _COPY_ROWS = 8192
+# The types that polars joins in one array without rounding any.
+_PLAIN_POLARS = {
+    "Float64",
+    "Float32",
+    "Int64",
+    "Int32",
+    "Int16",
+    "Int8",
+    "UInt32",
+    "UInt16",
+    "UInt8",
+}
 # Text with this many levels, nearly all decimal fractions, was most likely meant as numbers.
 _MANY_LEVELS = 30
 _FRACTION = re.compile(r"\s*[-+]?\d*[.,]\d+([eE][-+]?\d+)?\s*")
@@ -25,7 +38,9 @@ Wanted = Callable[[], Collection[str] | None]
 
 
 def as_frame(X: TableLike, wanted: Wanted = lambda: None, name: str = "X") -> Frame:
-    """Convert a table. If ``wanted()`` lists names, other named columns are not read."""
+    """Convert a table. If ``wanted()`` lists names, other named columns are not read,
+    and a table of just those columns in that order comes without names.
+    """
     if type(X) is np.ndarray and X.ndim == 2 and X.dtype.kind in "fiu" and X.shape[1]:
         return X, None
     return _from_table(X, wanted) or _from_array(X, name)
@@ -105,9 +120,15 @@ def _no_columns(shape: tuple[int, ...]) -> ValueError:
 
 
 def _from_table(X: Any, wanted: Wanted) -> Frame | None:
-    pandas = sys.modules.get("pandas")
+    pandas, polars = sys.modules.get("pandas"), sys.modules.get("polars")
     if pandas and isinstance(X, pandas.DataFrame):
         return _from_pandas(X, wanted)
+    if polars and isinstance(X, polars.DataFrame):
+        places, names = _chosen(X.columns, X.shape, wanted())
+        if len(places) == X.width and {type(dtype).__name__ for dtype in X.dtypes} <= _PLAIN_POLARS:
+            if len(X) < _COPY_ROWS:
+                return X.to_numpy(), names
+            return [(series.to_numpy(), None) for series in X.get_columns()], names
     if type(X).__name__ == "RecordBatch":
         X = sys.modules["pyarrow"].Table.from_batches([X])
     table = nw.from_native(X, pass_through=True)
@@ -117,33 +138,37 @@ def _from_table(X: Any, wanted: Wanted) -> Frame | None:
         return None
     if table.implementation.is_pandas_like():
         return _from_pandas(table.to_pandas(), wanted)
-    names = table.columns
-    if not names:
-        raise _no_columns(table.shape)
-    names = [names[at] for at in _chosen(names, wanted())]
-    return [from_narwhals(table.get_column(name), f"column {name!r}") for name in names], names
+    labels = table.columns
+    places, names = _chosen(labels, table.shape, wanted())
+    read = (labels[at] for at in places)
+    return [from_narwhals(table.get_column(name), f"column {name!r}") for name in read], names
 
 
-def _chosen(names: Sequence[str], wanted: Collection[str] | None) -> Sequence[int]:
-    """The places of the wanted names; of all, if none is there, for the crate to say what lacks."""
-    keep = set(wanted or ())
-    return [at for at, name in enumerate(names) if name in keep] or range(len(names))
+def _chosen(
+    labels: list[Any], shape: tuple[int, ...], wanted: Collection[str] | None
+) -> tuple[Sequence[int], list[str] | None]:
+    """The places of the columns to read, and their names unless their order says it all."""
+    everything = range(len(labels))
+    if not labels:
+        raise _no_columns(shape)
+    # Columns that are merely numbered, as when the frame wraps an array, have no names.
+    if labels == wanted or all(map(operator.eq, labels, everything)):
+        return everything, None
+    names, keep = [str(label) for label in labels], set(wanted or ())
+    # If none is wanted, all go on, for the crate to say what lacks.
+    places = [at for at, name in enumerate(names) if name in keep] if keep else []
+    return (places, [names[at] for at in places]) if places else (everything, names)
 
 
 def _from_pandas(X: Any, wanted: Wanted) -> Frame:
-    labels = X.columns.tolist()
-    if not labels:
-        raise _no_columns(X.shape)
-    names = [str(label) for label in labels]
-    # Columns that are merely numbered, as when the frame wraps an array, have no names.
-    named = labels != list(range(len(labels)))
-    places = _chosen(names, wanted() if named else None)
-    if len(places) < len(names):
-        X, names = X.iloc[:, list(places)], [names[at] for at in places]
-    if len(X) < _COPY_ROWS and all(
-        isinstance(dtype, np.dtype) and dtype.kind in "fiu" for dtype in set(X.dtypes.tolist())
-    ):
-        return X.to_numpy(np.float64), names if named else None
-    pairs = zip(names, X.items(), strict=True)
-    columns = [from_pandas(series, f"column {name!r}") for name, (_, series) in pairs]
-    return columns, names if named else None
+    places, names = _chosen(X.columns.tolist(), X.shape, wanted())
+    if len(places) < X.shape[1]:
+        X = X.iloc[:, list(places)]
+    if all(isinstance(dtype, np.dtype) and dtype.kind in "fiu" for dtype in set(X.dtypes.tolist())):
+        if len(X) < _COPY_ROWS:
+            return X.to_numpy(np.float64), names
+        # A frame that wraps one array gives it back without a copy, as its first row shows.
+        head = X.iloc[:1]
+        if np.may_share_memory(head.to_numpy(), head.to_numpy()):
+            return X.to_numpy(), names
+    return [from_pandas(series, f"column {str(name)!r}") for name, series in X.items()], names

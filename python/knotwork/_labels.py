@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils import column_or_1d
 
+from knotwork import _core
 from knotwork._columns import as_array, as_column, label
 from knotwork._types import Data, Frame
 
@@ -18,12 +19,15 @@ def encode_classes(y: Any) -> tuple[NDArray[Any], Frame | None]:
     original = as_array(y)
     if original.ndim != 1:
         y = original = column_or_1d(original, warn=True)
+    _core.check_memory(48 * len(original), "coding the classes")
     values, kind = as_column(y, "y")
     present = np.flatnonzero(values >= 0 if isinstance(kind, list) else np.isfinite(values))
-    distinct, first, codes = np.unique(values[present], return_index=True, return_inverse=True)
+    distinct = np.unique(values[present])
     if kind is None and np.any(distinct % 1):
         raise ValueError("Unknown label type: y is continuous, but a classifier needs classes")
-    classes = original[present[first]]
+    codes, example = distinct.searchsorted(values[present]), np.empty(len(distinct), np.intp)
+    example[codes] = present
+    classes = original[example]
     if classes.dtype == object and not all(isinstance(value, str) for value in classes):
         classes = np.array(classes.tolist())
     order = np.argsort(classes, kind="stable")

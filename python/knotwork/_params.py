@@ -27,9 +27,15 @@ def seed(random_state: RandomState) -> int:
     """The crate's seed for scikit-learn's ``random_state``."""
     if isinstance(random_state, np.random.Generator):
         return int(random_state.integers(2**32))
-    if isinstance(random_state, int | np.integer) and random_state >= 0:
+    if isinstance(random_state, int | np.integer) and 0 <= int(random_state) < 2**64:
         return int(random_state)
-    return int(check_random_state(random_state).randint(2**32, dtype=np.int64))
+    try:
+        return int(check_random_state(random_state).randint(2**32, dtype=np.int64))
+    except ValueError as error:
+        raise ValueError(
+            "random_state must be None, a NumPy generator or an integer from 0 to 2**64 - 1, "
+            f"but is {random_state!r}"
+        ) from error
 
 
 def encode(params: dict[str, Any]) -> dict[str, Any]:

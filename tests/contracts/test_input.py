@@ -10,6 +10,7 @@ import pyarrow as pa
 import pytest
 from numpy.testing import assert_array_equal
 
+from knotwork import Lasso
 from tests.contracts.subjects import (
     assert_same,
     every,
@@ -80,6 +81,24 @@ def test_frames_of_any_library(subject):
         assert_array_equal(scores(subject.new().fit(convert(X), y), X), expected, name)
     assert_array_equal(scores(reference, X.to_numpy()), expected)
     assert_array_equal(scores(reference, X.to_numpy().tolist()), expected)
+
+
+@pytest.mark.parametrize("shape", [(9000, 5), (70, 3000)])
+def test_long_and_wide_tables(shape):
+    """Each size has its own way in."""
+    x = np.random.default_rng(0).integers(-99, 99, shape).astype(float)
+    X = pd.DataFrame(x).add_prefix("v")
+    model = Lasso(0.1).fit(X, x[:, 0] - x[:, -1])
+    expected = model.predict(x)
+    np.testing.assert_allclose(expected, x @ model.coef_ + model.intercept_, atol=1e-9)
+    mixed = X.astype({"v0": "int8", "v1": "float32", "v2": "int64"})
+    for table in (X, X.astype("float32"), mixed, mixed.iloc[:, ::-1], mixed.assign(more="a")):
+        assert_array_equal(model.predict(table), expected)
+        assert_array_equal(model.predict(pl.from_pandas(table)), expected)
+    x[-3, -2] = np.inf
+    for table in (x, np.asfortranarray(x), pl.DataFrame(x, list(X), orient="row")):
+        with pytest.raises(ValueError, match=rf'"v{shape[1] - 2}" has inf in row {shape[0] - 3}'):
+            model.predict(table)
 
 
 @supervised

@@ -35,8 +35,8 @@ fn kernel_sum<'py>(
     let (py, sum) = (settings.py(), params::<SumParams>(settings)?);
     let queries = queries.as_ref().map(PyFrame::frame).transpose()?;
     data.with(|data| {
-        let shape = [queries.as_ref().unwrap_or(data.x).rows(), 1 + data.y.columns().len()];
-        let numbers = data.x.rows() * (data.x.columns().len() + shape[1]);
+        let shape = [queries.as_ref().unwrap_or(data.x).rows(), 1 + data.y.width()];
+        let numbers = data.x.rows() * (data.x.width() + shape[1]);
         let rows = call.run_sized(py, numbers as f64 * (20.0 + 0.1 * shape[0] as f64), |exec| {
             match &queries {
                 Some(queries) => sum.at(queries, data, exec),

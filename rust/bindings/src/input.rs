@@ -103,8 +103,9 @@ impl<'py> FromPyObject<'_, 'py> for PyColumn<'py> {
 impl PyColumn<'_> {
     /// The borrowed column.
     pub fn column(&self) -> PyResult<Column<'_>> {
-        match self.0.frame()?.columns() {
-            [column] => Ok(column.clone().of(self.1.clone())),
+        let frame = self.0.frame()?;
+        match frame.width() {
+            1 => Ok(frame.column(0).of(self.1.clone())),
             _ => Err(PyValueError::new_err("expected a single column")),
         }
     }

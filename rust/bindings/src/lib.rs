@@ -42,11 +42,18 @@ fn fit(name: &str, params: &Bound<'_, PyAny>, data: PyData<'_>, call: Call) -> P
     fitter(params, &data, &call)
 }
 
+/// Refuses `bytes` that Python is about to allocate for `what`, if they do not fit.
+#[pyfunction]
+fn check_memory(bytes: f64, what: &str) -> PyResult<()> {
+    knotwork::num::memory::check(bytes, what).map_err(call::exception)
+}
+
 #[pymodule]
 fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add_class::<PyModel>()?;
     module.add_function(wrap_pyfunction!(fit, module)?)?;
+    module.add_function(wrap_pyfunction!(check_memory, module)?)?;
     module.add_function(wrap_pyfunction!(model::load, module)?)?;
     module.add_function(wrap_pyfunction!(model::from_json, module)?)?;
     module.add_function(wrap_pyfunction!(output::format_table, module)?)?;

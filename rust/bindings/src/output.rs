@@ -33,7 +33,7 @@ pub fn score_rows<'py>(
     let array = PyArrayDyn::zeros(py, shape, false);
     // SAFETY: the array is new, so nothing else refers to it.
     let out = unsafe { array.as_slice_mut()? };
-    let nanoseconds = frame.rows() as f64 * (cost + frame.columns().len() as f64);
+    let nanoseconds = frame.rows() as f64 * (cost + frame.width() as f64);
     let notices = call.run_sized(py, nanoseconds, |exec| score(&frame, out, exec))?;
     warn(py, &notices)?;
     Ok(array)

@@ -5,7 +5,12 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use crate::num::simd;
 use crate::{Error, Result};
+
+const LINE_BYTES: usize = 64;
+/// How far ahead of a read memory is asked for.
+const PREFETCH_BYTES: usize = 4096;
 
 /// What a column's values mean.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -33,11 +38,49 @@ impl<T: Number> Strided<'_, T> {
     fn read(&self, start: usize, out: &mut [f64]) {
         let data = &self.data[start * self.stride..];
         if self.stride == 1 {
+            // Short reads of many columns in turn are too many streams for the processor to follow.
+            if size_of::<T>() * out.len() <= PREFETCH_BYTES {
+                let next = (out.len()..2 * out.len()).step_by(LINE_BYTES / size_of::<T>());
+                next.for_each(|at| simd::prefetch(data, at));
+            }
             let data = &data[..out.len()];
             out.iter_mut().zip(data).for_each(|(to, from)| *to = from.widen());
         } else {
             out.iter_mut().enumerate().for_each(|(i, to)| *to = data[i * self.stride].widen());
         }
+    }
+
+    /// Reads this column and those after it, which lie `step` apart, into `rows` values each.
+    fn read_columns(&self, start: usize, rows: usize, step: usize, out: &mut [f64]) {
+        const TILE: usize = 8;
+        let width = out.len() / rows;
+        if step != 1 {
+            let columns = out.chunks_exact_mut(rows).enumerate();
+            return columns.for_each(|(j, out)| self.skip(j * step).read(start, out));
+        }
+        let row = |i: usize| &self.data[(start + i) * self.stride..][..width];
+        if rows == 1 {
+            return out.iter_mut().zip(row(0)).for_each(|(to, from)| *to = from.widen());
+        }
+        // Several rows at once fill a cache line of each column, however long the rows are.
+        let tiled = rows - rows % TILE;
+        for first in (0..tiled).step_by(TILE) {
+            let tile: [&[T]; TILE] = std::array::from_fn(|k| row(first + k));
+            // The processor does not foresee this order of reads, which triples their time.
+            let ahead = (start + first + TILE) * self.stride + PREFETCH_BYTES / size_of::<T>();
+            for j in 0..width {
+                simd::prefetch(self.data, ahead + TILE * j);
+                let out = &mut out[j * rows + first..][..TILE];
+                (0..TILE).for_each(|k| out[k] = tile[k][j].widen());
+            }
+        }
+        for i in tiled..rows {
+            out.chunks_exact_mut(rows).zip(row(i)).for_each(|(out, from)| out[i] = from.widen());
+        }
+    }
+
+    fn skip(&self, count: usize) -> Self {
+        Self { data: self.data.get(count..).unwrap_or_default(), stride: self.stride }
     }
 
     fn gather(&self, rows: &[usize], out: &mut [f64]) {
@@ -72,7 +115,25 @@ macro_rules! values {
             }
         })*
 
-        impl Values<'_> {
+        impl<'a> Values<'a> {
+            pub(super) fn borrow<T: Number>(data: &'a [T], stride: usize) -> Self {
+                T::wrap(Strided { data, stride })
+            }
+
+            pub(super) fn skip(&self, count: usize) -> Self {
+                match self {
+                    $(Self::$variant(values) => Self::$variant(values.skip(count)),)*
+                    Self::Owned(_) => unreachable!("a matrix is borrowed"),
+                }
+            }
+
+            pub(super) fn read_columns(&self, start: usize, rows: usize, step: usize, out: &mut [f64]) {
+                match self {
+                    $(Self::$variant(values) => values.read_columns(start, rows, step, out),)*
+                    Self::Owned(_) => unreachable!("a matrix is borrowed"),
+                }
+            }
+
             fn read(&self, start: usize, out: &mut [f64]) {
                 match self {
                     $(Self::$variant(values) => values.read(start, out),)*
@@ -110,9 +171,13 @@ pub struct Column<'a> {
 }
 
 impl<'a> Column<'a> {
+    pub(super) fn new(values: Values<'a>, len: usize) -> Self {
+        Self { values, len, kind: Kind::Number }
+    }
+
     /// Borrows a slice of numbers.
     pub fn numbers<T: Number>(data: &'a [T]) -> Self {
-        Self { values: T::wrap(Strided { data, stride: 1 }), len: data.len(), kind: Kind::Number }
+        Self::new(Values::borrow(data, 1), data.len())
     }
 
     /// Borrows `len` numbers that lie `stride` places apart.
@@ -123,7 +188,7 @@ impl<'a> Column<'a> {
                 data.len()
             )));
         }
-        Ok(Self { values: T::wrap(Strided { data, stride }), len, kind: Kind::Number })
+        Ok(Self::new(Values::borrow(data, stride), len))
     }
 
     /// A column of categories from their labels, as `&str` or, with gaps, `Option<&str>`.

@@ -1,6 +1,6 @@
 //! Tables of borrowed columns, and the raw values of a single row.
 
-use super::{Column, Number};
+use super::{Column, Matrix, Number};
 use crate::{Error, Result};
 
 /// A table of borrowed columns, named or not. Lengths and names are checked when it is used.
@@ -17,6 +17,8 @@ use crate::{Error, Result};
 /// ```
 #[derive(Clone, Debug, Default)]
 pub struct Frame<'a> {
+    /// The first columns, if they came as a matrix.
+    matrix: Option<Matrix<'a>>,
     columns: Vec<Column<'a>>,
     names: Vec<String>,
 }
@@ -36,7 +38,7 @@ impl<'a> Frame<'a> {
 
     /// A frame of unnamed columns, which are matched by position.
     pub fn from_columns(columns: impl IntoIterator<Item = impl Into<Column<'a>>>) -> Self {
-        Self { columns: columns.into_iter().map(Into::into).collect(), names: Vec::new() }
+        Self { columns: columns.into_iter().map(Into::into).collect(), ..Self::default() }
     }
 
     /// Borrows a row-major matrix with `width` unnamed columns.
@@ -53,11 +55,7 @@ impl<'a> Frame<'a> {
         shape: [usize; 2],
         strides: [usize; 2],
     ) -> Result<Self> {
-        let column = |j: usize| {
-            let rest = data.get(j.saturating_mul(strides[1])..).unwrap_or_default();
-            Column::strided(rest, shape[0], strides[0])
-        };
-        Ok(Self { columns: (0..shape[1]).map(column).collect::<Result<_>>()?, names: Vec::new() })
+        Ok(Self { matrix: Some(Matrix::new(data, shape, strides)?), ..Self::default() })
     }
 
     /// Names the columns, in order.
@@ -67,12 +65,37 @@ impl<'a> Frame<'a> {
 
     /// The number of rows.
     pub fn rows(&self) -> usize {
-        self.columns.first().map_or(0, Column::len)
+        match &self.matrix {
+            Some(matrix) => matrix.shape()[0],
+            None => self.columns.first().map_or(0, Column::len),
+        }
+    }
+
+    /// The number of columns.
+    pub fn width(&self) -> usize {
+        self.matrix_width() + self.columns.len()
+    }
+
+    fn matrix_width(&self) -> usize {
+        self.matrix.as_ref().map_or(0, |matrix| matrix.shape()[1])
+    }
+
+    /// Column `index`, which must be below the [`width`](Self::width).
+    pub fn column(&self, index: usize) -> Column<'a> {
+        match &self.matrix {
+            Some(matrix) if index < self.matrix_width() => matrix.column(index),
+            _ => self.columns[index - self.matrix_width()].clone(),
+        }
     }
 
     /// The columns.
-    pub fn columns(&self) -> &[Column<'a>] {
-        &self.columns
+    pub fn columns(&self) -> impl ExactSizeIterator<Item = Column<'a>> + Clone {
+        (0..self.width()).map(|index| self.column(index))
+    }
+
+    /// The matrix that holds every column, if there is one.
+    pub(crate) fn matrix(&self) -> Option<&Matrix<'a>> {
+        self.matrix.as_ref().filter(|_| self.columns.is_empty())
     }
 
     /// The columns' names, if they have any.
@@ -87,7 +110,7 @@ impl<'a> Frame<'a> {
 
     /// Checks that the columns are equally long, and that all or none have names.
     pub(crate) fn check(&self) -> Result<()> {
-        let (names, width) = (self.names.len(), self.columns.len());
+        let (names, width) = (self.names.len(), self.width());
         if names != 0 && names != width {
             return Err(Error::Data(format!("there are {names} names for {width} columns")));
         }
@@ -95,7 +118,7 @@ impl<'a> Frame<'a> {
             None => Ok(()),
             Some(odd) => Err(Error::Data(format!(
                 "column {:?} has {} rows, but column {:?} has {}",
-                self.name(odd),
+                self.name(self.matrix_width() + odd),
                 self.columns[odd].len(),
                 self.name(0),
                 self.rows()
@@ -111,7 +134,7 @@ impl<'a> Frame<'a> {
 ///
 /// let x = Frame::new().with("dose", &[1.0, 2.0, 3.0]);
 /// let data = Data::new(&x).target(&[0.2, 0.5, 0.6]).weights(&[1.0, 1.0, 4.0]);
-/// assert_eq!(data.y.columns().len(), 1);
+/// assert_eq!(data.y.width(), 1);
 /// ```
 #[derive(Clone, Debug)]
 pub struct Data<'a> {

@@ -2,6 +2,8 @@
 
 mod column;
 mod frame;
+mod matrix;
 
 pub use column::{Column, Kind, Number};
 pub use frame::{Data, Frame, Value};
+pub(crate) use matrix::Matrix;

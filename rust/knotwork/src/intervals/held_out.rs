@@ -120,7 +120,7 @@ fn checked<'a>(model: &'a Model, data: &Data<'a>) -> Result<(Frame<'a>, Training
     }
     let x = model.schema().coder(data.x)?.frame();
     let targets = Training::without_predictors(data, x.rows(), Task::MultiRegression)?;
-    let (found, outputs) = (data.y.columns().len(), model.outputs());
+    let (found, outputs) = (data.y.width(), model.outputs());
     if found != outputs {
         return Err(Error::Data(format!("y has {found} columns, but had {outputs} in training")));
     }
@@ -141,12 +141,12 @@ fn place(places: &[Option<usize>], row: usize) -> Result<Option<usize>> {
 
 /// Calls `body` with a copy of some rows of `x`.
 fn with_rows<T>(x: &Frame<'_>, rows: &[usize], body: impl FnOnce(&Frame<'_>) -> T) -> T {
-    let gather = |column: &Column<'_>| {
+    let gather = |column: Column<'_>| {
         let mut values = vec![0.0; rows.len()];
         column.gather(rows, &mut values);
         values
     };
-    let values: Vec<Vec<f64>> = x.columns().iter().map(gather).collect();
+    let values: Vec<Vec<f64>> = x.columns().map(gather).collect();
     let pairs = values.iter().zip(x.columns());
     let columns = pairs.map(|(values, column)| Column::numbers(values).of(column.kind().clone()));
     body(&Frame::from_columns(columns))

@@ -2,10 +2,12 @@
 
 use std::collections::HashMap;
 use std::fmt;
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use super::feature::UNKNOWN;
 use super::{Feature, Schema};
+use crate::data::Matrix;
 use crate::num::{memory, simd};
 use crate::{Column, Error, Exec, Frame, Kind, Result, Value};
 
@@ -98,14 +100,14 @@ impl fmt::Display for Notice {
 /// A column of the frame, paired with the feature that it stands for.
 struct Source<'a> {
     feature: &'a Feature,
-    column: &'a Column<'a>,
+    column: Column<'a>,
     /// For a column of categories, the feature's code for each of its labels.
     recode: Vec<f64>,
     first_surprise: AtomicUsize,
 }
 
 impl<'a> Source<'a> {
-    fn new(feature: &'a Feature, column: &'a Column<'a>) -> Self {
+    fn new(feature: &'a Feature, column: Column<'a>) -> Self {
         let recode = match column.kind() {
             Kind::Category(labels) => labels.iter().map(|l| feature.code(Value::Text(l))).collect(),
             _ => Vec::new(),
@@ -113,7 +115,7 @@ impl<'a> Source<'a> {
         Self { feature, column, recode, first_surprise: AtomicUsize::new(usize::MAX) }
     }
 
-    fn raw(&self, row: usize) -> Value<'a> {
+    fn raw(&self, row: usize) -> Value<'_> {
         match (self.column.get(row), self.column.kind()) {
             (code, Kind::Category(labels)) if code >= 0.0 => {
                 labels.get(code as usize).map_or(Value::Number(UNKNOWN), |label| Value::Text(label))
@@ -163,7 +165,13 @@ fn describe(kind: &Kind) -> &'static str {
 /// A frame whose columns are matched to a schema.
 pub struct Coder<'a> {
     schema: &'a Schema,
-    sources: Vec<Source<'a>>,
+    frame: &'a Frame<'a>,
+    /// The place in the frame of each feature, unless they are its columns in order.
+    positions: Option<Vec<usize>>,
+    /// The frame's matrix, if its finite values are the coded ones.
+    matrix: Option<&'a Matrix<'a>>,
+    /// A matrix needs these only once it shows a gap, and on few wide rows they cost the most.
+    sources: OnceLock<Vec<Source<'a>>>,
     rows: usize,
 }
 
@@ -171,16 +179,18 @@ impl Schema {
     /// Matches the columns of `frame` by name, or by position if either side has no names.
     pub fn coder<'a>(&'a self, frame: &'a Frame<'a>) -> Result<Coder<'a>> {
         frame.check()?;
-        let positions = match frame.names().map(|names| self.find(names)) {
-            Some(Ok(positions)) => positions,
+        let names =
+            frame.names().filter(|names| !names.iter().eq(self.features.iter().map(Feature::name)));
+        let positions = match names.map(|names| self.find(names)) {
+            Some(Ok(positions)) => Some(positions),
             Some(Err(error)) if self.named => return Err(error),
-            _ if frame.columns().len() == self.width() => (0..self.width()).collect(),
-            _ => return Err(self.wrong_width(frame.columns().len())),
+            _ if frame.width() == self.width() => None,
+            _ => return Err(self.wrong_width(frame.width())),
         };
-        let pairs = self.features.iter().zip(positions);
-        let sources =
-            pairs.map(|(feature, at)| Source::new(feature, &frame.columns()[at])).collect();
-        Ok(Coder { schema: self, sources, rows: frame.rows() })
+        let plain = || self.features.iter().all(|feature| matches!(feature.kind(), Kind::Number));
+        let matrix = frame.matrix().filter(|_| positions.is_none() && plain());
+        let (sources, rows) = (OnceLock::new(), frame.rows());
+        Ok(Coder { schema: self, frame, positions, matrix, sources, rows })
     }
 
     fn find(&self, names: &[String]) -> Result<Vec<usize>> {
@@ -205,9 +215,18 @@ impl Schema {
 }
 
 impl<'a> Coder<'a> {
+    fn column(&self, feature: usize) -> Column<'a> {
+        self.frame.column(self.positions.as_ref().map_or(feature, |places| places[feature]))
+    }
+
+    fn sources(&self) -> &[Source<'a>] {
+        let source = |(at, feature)| Source::new(feature, self.column(at));
+        self.sources.get_or_init(|| self.schema.features.iter().enumerate().map(source).collect())
+    }
+
     /// The matched columns, under the names and in the order of the schema.
     pub(crate) fn frame(&self) -> Frame<'a> {
-        let columns = Frame::from_columns(self.sources.iter().map(|source| source.column.clone()));
+        let columns = Frame::from_columns((0..self.schema.width()).map(|at| self.column(at)));
         columns.named(self.schema.features.iter().map(Feature::name))
     }
 
@@ -225,10 +244,18 @@ impl<'a> Coder<'a> {
         values: &mut [f64],
         empty: &mut [bool],
     ) -> Result<bool> {
+        if let Some(matrix) = self.matrix {
+            matrix.read(start, rows, values);
+            if simd::all_finite(&values[..rows * self.schema.width()]) {
+                return Ok(false);
+            }
+        }
         let mut maybe_empty = !self.schema.has_empty_rows;
         empty.fill(true);
-        for (source, out) in self.sources.iter().zip(values.chunks_exact_mut(rows)) {
-            source.read(start, out)?;
+        for (source, out) in self.sources().iter().zip(values.chunks_exact_mut(rows)) {
+            if self.matrix.is_none() {
+                source.read(start, out)?;
+            }
             if simd::all_finite(out) {
                 maybe_empty = false;
                 continue;
@@ -260,7 +287,7 @@ impl<'a> Coder<'a> {
         out: &mut [f64],
         score: &(dyn Fn(usize, Block<'_>, &mut [f64]) + Sync),
     ) -> Result<Vec<Notice>> {
-        let (features, width) = (self.sources.len(), blank.len());
+        let (features, width) = (self.schema.width(), blank.len());
         if Some(out.len()) != self.rows.checked_mul(width) {
             return Err(Error::Data(format!(
                 "the output has room for {} values, but {} rows give {width} each",
@@ -268,9 +295,12 @@ impl<'a> Coder<'a> {
                 self.rows
             )));
         }
+        // Where turning wide rows into columns is most of the work, it is fastest a few at a time.
+        let turning = cost < features as f64 && self.matrix.is_some_and(Matrix::is_by_rows);
+        let least = if turning { 8 } else { 32 };
         let cost = cost + features as f64;
         let affordable = (TASK_NANOSECONDS / cost) as usize;
-        let fitting = (BLOCK_VALUES / features).clamp(32, Block::MAX_ROWS);
+        let fitting = (BLOCK_VALUES / features).clamp(least, Block::MAX_ROWS) / 8 * 8;
         // Slow rows still come several to a block, unless that would hold up a cancellation.
         let block =
             fitting.min(affordable.max(16)).min(1 + (5e7 / cost) as usize).min(self.rows.max(1));
@@ -297,7 +327,7 @@ impl<'a> Coder<'a> {
 
     /// Every coded row at once, row-major. A row that cannot be scored is all NaN.
     pub fn to_rows(&self, exec: &Exec) -> Result<(Vec<f64>, Vec<Notice>)> {
-        let width = self.sources.len();
+        let width = self.schema.width();
         let mut rows = memory::matrix(self.rows, width, "the coded rows")?;
         let notices =
             self.map(exec, 0.0, &vec![f64::NAN; width], &mut rows, &|_, block, out| {
@@ -315,6 +345,6 @@ impl<'a> Coder<'a> {
             let row = Some(source.first_surprise.load(Relaxed)).filter(|&row| row < self.rows)?;
             Some(Notice::new(self.schema, source.feature, source.raw(row), row))
         };
-        self.sources.iter().filter_map(notice).collect()
+        self.sources.get().into_iter().flatten().filter_map(notice).collect()
     }
 }

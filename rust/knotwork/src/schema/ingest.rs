@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::{Feature, bad_value};
 use crate::num::{memory, simd};
-use crate::{Error, Exec, Frame, Kind, Result, Value};
+use crate::{Column, Error, Exec, Frame, Kind, Result, Value};
 
 /// A task copies this many neighbouring columns together, since row-major input keeps them in the
 /// same cache lines.
@@ -77,12 +77,13 @@ pub(super) fn ingest(
     rows: Rows<'_>,
     exec: &Exec,
 ) -> Result<(Vec<f64>, Vec<Feature>)> {
-    let width = frame.columns().len();
+    let width = frame.width();
     let exec = exec.sized(rows.count as f64 * width as f64);
     let mut values = memory::matrix(rows.count, width, "a copy of the training data")?;
-    let summaries = copy(frame, rows, &mut values, &exec)?;
+    let given: Vec<Column<'_>> = frame.columns().collect();
+    let summaries = copy(&given, rows, &mut values, &exec)?;
     let mut features = Vec::with_capacity(width);
-    let columns = frame.columns().iter().zip(values.chunks_mut(rows.count));
+    let columns = given.iter().zip(values.chunks_mut(rows.count));
     let categories = columns.enumerate().filter_map(|(at, (column, codes))| match column.kind() {
         Kind::Category(labels) => Some((at, labels, codes)),
         _ => None,
@@ -90,7 +91,7 @@ pub(super) fn ingest(
     let mut categories = exec
         .each(categories, |(at, labels, codes)| category(frame.name(at), labels, codes, rows))?
         .into_iter();
-    for (at, (column, summary)) in frame.columns().iter().zip(summaries).enumerate() {
+    for (at, (column, summary)) in given.iter().zip(summaries).enumerate() {
         if let Kind::Category(_) = column.kind() {
             features.extend(categories.next());
         } else {
@@ -102,7 +103,7 @@ pub(super) fn ingest(
 }
 
 fn copy(
-    frame: &Frame<'_>,
+    given: &[Column<'_>],
     rows: Rows<'_>,
     values: &mut [f64],
     exec: &Exec,
@@ -122,8 +123,7 @@ fn copy(
         for from in (0..len).step_by(TILE_ROWS) {
             let to = len.min(from + TILE_ROWS);
             let tile = start + from..start + to;
-            for ((out, summary), column) in
-                outs.iter_mut().zip(&mut summaries).zip(&frame.columns()[first..])
+            for ((out, summary), column) in outs.iter_mut().zip(&mut summaries).zip(&given[first..])
             {
                 let out = &mut out[from..to];
                 match rows.kept {
@@ -135,7 +135,7 @@ fn copy(
         }
         Ok((first, summaries))
     })?;
-    let mut totals = vec![Summary::NONE; frame.columns().len()];
+    let mut totals = vec![Summary::NONE; given.len()];
     for (first, summaries) in parts {
         totals[first..]
             .iter_mut()
@@ -151,14 +151,14 @@ pub(super) fn survey(
     rows: Rows<'_>,
     exec: &Exec,
 ) -> Result<Option<Vec<Feature>>> {
-    let columns = frame.columns();
+    let columns: Vec<Column<'_>> = frame.columns().collect();
     if rows.kept.is_some() || columns.iter().any(|column| *column.kind() != Kind::Number) {
         return Ok(None);
     }
     let tiles = exec.ranges(rows.count, TILE_ROWS, |tile| {
         let (values, weights) =
             (&mut [0.0; TILE_ROWS][..tile.len()], rows.weights.map(|w| &w[tile.clone()]));
-        let summarise = |column: &crate::Column<'_>| {
+        let summarise = |column: &Column<'_>| {
             column.read(tile.start, values);
             Summary::of(values, weights)
         };

@@ -142,7 +142,7 @@ impl Training {
     }
 
     fn set_targets(&mut self, y: &Frame<'_>, task: Task) -> Result<()> {
-        let count = y.columns().len();
+        let count = y.width();
         if count == 0 {
             return Err(Error::Data(
                 "this model requires y to be passed, but the target y is None".into(),
@@ -151,12 +151,12 @@ impl Training {
         if count > 1 && task != Task::MultiRegression {
             return Err(Error::Data(format!("y has {count} columns, but this model takes one")));
         }
-        for (at, column) in y.columns().iter().enumerate() {
+        for (at, column) in y.columns().enumerate() {
             let name = if count == 1 { "y".to_owned() } else { format!("y[{at}]") };
             let name = y.names().and_then(|names| names.get(at)).unwrap_or(&name);
             let values = match task {
-                Task::Classification => self.class_codes(name, column)?,
-                _ => self.numbers(name, column)?,
+                Task::Classification => self.class_codes(name, &column)?,
+                _ => self.numbers(name, &column)?,
             };
             if at == 0 { self.y = values } else { self.y.extend(values) }
         }
@@ -305,7 +305,7 @@ fn normalised(mut weights: Vec<f64>) -> Option<Vec<f64>> {
 /// The number of rows of predictors that can be fitted.
 fn check_shape(x: &Frame<'_>) -> Result<usize> {
     x.check()?;
-    if x.columns().is_empty() {
+    if x.width() == 0 {
         return Err(Error::Data("X has no columns, but at least 1 is needed".into()));
     }
     let mut seen = HashSet::new();

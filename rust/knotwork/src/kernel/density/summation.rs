@@ -149,7 +149,7 @@ fn read(data: &Data<'_>) -> Result<[Vec<Vec<f64>>; 3]> {
 
 fn numbers(frame: &Frame<'_>) -> Result<Vec<Vec<f64>>> {
     frame.check()?;
-    let copy = |(at, column): (usize, &Column<'_>)| {
+    let copy = |(at, column): (usize, Column<'_>)| {
         if let Kind::Category(_) = column.kind() {
             let name = frame.name(at);
             return Err(Error::Data(format!(
@@ -160,21 +160,21 @@ fn numbers(frame: &Frame<'_>) -> Result<Vec<Vec<f64>>> {
         column.read(0, &mut values);
         Ok(values)
     };
-    frame.columns().iter().enumerate().map(copy).collect()
+    frame.columns().enumerate().map(copy).collect()
 }
 
 /// The columns of `queries` in the order of those of `points`.
 fn matched<'a>(queries: &Frame<'a>, points: &Frame<'_>) -> Result<Frame<'a>> {
     queries.check()?;
     let Some((given, wanted)) = queries.names().zip(points.names()) else {
-        let (found, dims) = (queries.columns().len(), points.columns().len());
+        let (found, dims) = (queries.width(), points.width());
         let refuse =
             || Error::Data(format!("the queries have {found} columns, and the points {dims}"));
         return (found == dims).then(|| queries.clone()).ok_or_else(refuse);
     };
     wanted.iter().try_fold(Frame::new(), |frame, name| {
         match given.iter().position(|own| own == name) {
-            Some(at) => Ok(frame.with(name, queries.columns()[at].clone())),
+            Some(at) => Ok(frame.with(name, queries.column(at))),
             None => Err(Error::Data(format!("the queries lack the column {name:?}"))),
         }
     })

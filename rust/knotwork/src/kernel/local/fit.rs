@@ -73,16 +73,16 @@ impl Estimator for Loess {
 impl Loess {
     /// The rough time of a fit to `x` in nanoseconds, or infinity if that depends on the values.
     pub fn cost(&self, x: &Frame<'_>) -> f64 {
-        let numeric = x.columns().iter().all(|column| !matches!(column.kind(), Kind::Category(_)));
+        let numeric = x.columns().all(|column| !matches!(column.kind(), Kind::Category(_)));
         let plain = self.keep_data
             && self.surface != Surface::Interpolate
             && matches!(self.span, Span::Fixed(_));
-        if !(plain && numeric && x.columns().len() <= 2) {
+        if !(plain && numeric && x.width() <= 2) {
             return f64::INFINITY;
         }
         let (rows, fits) =
             (x.rows() as f64, if self.robust { self.iterations as f64 } else { 1.0 });
-        rows * x.columns().len() as f64 * fits * (60.0 + 0.4 * rows)
+        rows * x.width() as f64 * fits * (60.0 + 0.4 * rows)
     }
 }
 

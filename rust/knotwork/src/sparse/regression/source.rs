@@ -95,7 +95,7 @@ impl Source<'_> {
             if purpose == Purpose::Targets { Task::MultiRegression } else { Task::Regression };
         // Copying a tall matrix takes as long as reducing it, unless folds will read it again.
         let in_place =
-            purpose != Purpose::Search && is_always_reduced(data.x.rows(), data.x.columns().len());
+            purpose != Purpose::Search && is_always_reduced(data.x.rows(), data.x.width());
         let by_columns = sparse.map(|x| x.canonical(false)).transpose()?;
         let mut training = match &by_columns {
             Some(x) => Training::without_predictors(data, x.shape()[0], task)?,
@@ -111,7 +111,7 @@ impl Source<'_> {
         let columns = match sparse {
             Some(_) => columns,
             None if training.x.is_empty() => {
-                let pairs = data.x.columns().iter().zip(schema.features());
+                let pairs = data.x.columns().zip(schema.features());
                 pairs.map(|(column, feature)| Raw::InPlace(column, feature.typical())).collect()
             }
             None => term_columns(&terms, &training),

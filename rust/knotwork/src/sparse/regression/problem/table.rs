@@ -17,7 +17,7 @@ const DENSE_SHARE: f64 = 0.3;
 pub enum Raw<'a> {
     Dense(&'a [f64]),
     /// The caller's own column, with its weighted mean. Designs on it must take every row.
-    InPlace(&'a Column<'a>, f64),
+    InPlace(Column<'a>, f64),
     /// Rising rows, and their values.
     Sparse(Cow<'a, [u32]>, Cow<'a, [f64]>),
 }
