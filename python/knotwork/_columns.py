@@ -77,7 +77,8 @@ def from_pandas(series: Any, name: str) -> Column:
         values = series.array
         if len(dtype.categories) > len(values) + _SPARE_LEVELS:
             values = values.remove_unused_categories()
-        return values.codes, [label(level) for level in values.categories.tolist()]
+        levels = values.categories.tolist()
+        return values.codes, [level if type(level) is str else label(level) for level in levels]
     if dtype.kind in "fiu":
         return series.to_numpy(np.float64, na_value=np.nan), None
     if hasattr(dtype, "pyarrow_dtype"):

@@ -3,7 +3,7 @@
 import operator
 import re
 import sys
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -103,6 +103,9 @@ def _from_array(X: Any, name: str) -> Frame:
     if issparse(X):
         raise TypeError(f"{name} is sparse, but dense data is required; use {name}.toarray()")
     array = as_array(X)
+    if array.ndim < 2 and array.size and array.dtype == object and not np.isscalar(array.flat[0]):
+        found = type(X).__name__ + (f" of {type(array[0]).__name__}" if array.ndim else "")
+        raise TypeError(f"{name} must be an array or a data frame, but is a {found}")
     if array.ndim != 2:
         raise ValueError(
             f"{name} must have 2 dimensions, but has the shape {array.shape}. Reshape your data "
@@ -129,6 +132,13 @@ def _from_table(X: Any, wanted: Wanted) -> Frame | None:
             if len(X) < _COPY_ROWS:
                 return X.to_numpy(), names
             return [(series.to_numpy(), None) for series in X.get_columns()], names
+    if isinstance(X, np.ndarray) and X.dtype.names:
+        X = {name: X[name] for name in X.dtype.names}
+    # One of SciPy's sparse matrices is a dictionary too.
+    if isinstance(X, Mapping) and not issparse(X):
+        labels = list(X)
+        places, names = _chosen(labels, (0, 0), wanted())
+        return [_from_values(X[labels[at]], labels[at]) for at in places], names
     if type(X).__name__ == "RecordBatch":
         X = sys.modules["pyarrow"].Table.from_batches([X])
     table = nw.from_native(X, pass_through=True)
@@ -142,6 +152,12 @@ def _from_table(X: Any, wanted: Wanted) -> Frame | None:
     places, names = _chosen(labels, table.shape, wanted())
     read = (labels[at] for at in places)
     return [from_narwhals(table.get_column(name), f"column {name!r}") for name in read], names
+
+
+def _from_values(values: Any, name: object) -> Column:
+    # NumPy would make numbers of a list of booleans with gaps.
+    values = np.array(values, object) if isinstance(values, list) else values
+    return as_column(values, f"column {name!r}")
 
 
 def _chosen(

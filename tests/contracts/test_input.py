@@ -49,6 +49,8 @@ FRAMES = {
     "nullable": lambda X: X.convert_dtypes(),
     "arrow-backed": lambda X: X.convert_dtypes(dtype_backend="pyarrow"),
     "odd index": lambda X: X.set_axis(np.arange(len(X))[::-1] // 2),
+    "records": lambda X: X.to_records(index=False),
+    "dictionary": lambda X: X.to_dict("list"),
     "polars": pl.from_pandas,
     "arrow": pa.Table.from_pandas,
     "arrow batch": pa.RecordBatch.from_pandas,
@@ -99,6 +101,13 @@ def test_long_and_wide_tables(shape):
     for table in (x, np.asfortranarray(x), pl.DataFrame(x, list(X), orient="row")):
         with pytest.raises(ValueError, match=rf'"v{shape[1] - 2}" has inf in row {shape[0] - 3}'):
             model.predict(table)
+
+
+def test_what_is_no_table_is_named():
+    with pytest.raises(TypeError, match="list of dict"):
+        Lasso().fit([{"a": 1}, {"a": 2}], [1, 2])
+    with pytest.raises(TypeError, match="generator"):
+        Lasso().fit(([a] for a in (1, 2)), [1, 2])
 
 
 @supervised
