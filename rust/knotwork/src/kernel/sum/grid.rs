@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::binning::Binning;
 use super::lattice::{Lattice, MAX_DIMS};
+use super::split::Split;
 use super::{
     Budget, KernelSum, Options, POINTS_PER_CHECK, Sources, lattice_applies, sources, splat,
 };
@@ -120,6 +121,7 @@ pub(crate) fn checked_grid_sums(
     let reach = kernel.reach(budget.relative_decay + (dims - 1.0) * budget.relative_decay.ln());
     let task = Task { columns, weights, kernel, metric, axes, budget, reach };
     let (points, lattice, binning) = (columns[0].len() as f64, task.lattice(), Binning::new(&task));
+    let split = Split::new(&task);
     // Each method's time in nanoseconds, roughly.
     let costs = [
         (Method::Splat, splat::cost(&task)),
@@ -127,17 +129,19 @@ pub(crate) fn checked_grid_sums(
             Method::Bins,
             binning.as_ref().map_or(f64::INFINITY, |binning| binning.cost(points, nodes)),
         ),
+        (Method::Split, split.as_ref().map_or(f64::INFINITY, Split::cost)),
         (Method::Lattice, task.lattice_cost(&lattice, nodes)),
         (Method::Tree, if axes.len() == 1 { 50.0 * points + 300.0 * nodes } else { f64::INFINITY }),
     ];
     let (method, cost) =
         costs.into_iter().fold(costs[0], |best, next| if next.1 < best.1 { next } else { best });
     let exec = &exec.sized(cost);
-    match (method, binning) {
-        (Method::Bins, Some(binning)) => binning.sums(&task, exec),
-        (Method::Lattice, _) => task.on_lattice(&lattice, exec),
-        (Method::Tree, _) => task.node_by_node(rtol, exec),
-        _ => splat::sums(&task, exec),
+    match (method, binning, split) {
+        (Method::Bins, Some(binning), _) => binning.sums(&task, exec),
+        (Method::Split, _, Some(split)) => split.sums(exec),
+        (Method::Lattice, ..) => task.on_lattice(&lattice, exec),
+        (Method::Tree, ..) => task.node_by_node(rtol, exec),
+        _ => splat::sums(&task, None, exec),
     }
 }
 
@@ -145,6 +149,7 @@ pub(crate) fn checked_grid_sums(
 enum Method {
     Splat,
     Bins,
+    Split,
     Lattice,
     Tree,
 }

@@ -132,16 +132,23 @@ impl Lattice {
     pub fn patch(&self, low: &[f64], high: &[f64], width: usize) -> Patch {
         let extent = self.extent(low, high);
         let size = extent.map(|axis| axis.1 as usize);
-        let cells = vec![0.0; width * size.iter().product::<usize>()];
+        // Whole lines may run past the last row.
+        let cells = vec![0.0; width * size.iter().product::<usize>() + LINE - 1];
         Patch { first: extent.map(|axis| axis.0), size, cells }
     }
 
-    /// Sets one axis of the window around `x`. A window that would stick out of the patch is moved
+    /// Where the window around `x` starts in a patch. A window that would stick out is moved
     /// inside, which loses nothing, since there is no load outside.
     #[inline(always)]
-    fn place<S: Simd>(&self, simd: S, patch: &Patch, axis: usize, x: f64, window: &mut Window) {
+    fn start(&self, patch: &Patch, axis: usize, x: f64) -> usize {
         let start = (self.window_start(axis, x) - patch.first[axis]) as usize;
-        let start = start.min(patch.size[axis] - self.window[axis]);
+        start.min(patch.size[axis] - self.window[axis])
+    }
+
+    /// Sets one axis of the window around `x`.
+    #[inline(always)]
+    fn place<S: Simd>(&self, simd: S, patch: &Patch, axis: usize, x: f64, window: &mut Window) {
+        let start = self.start(patch, axis, x);
         window.start[axis] = start;
         // One rounding, of a small difference, however far the point is from the origin.
         let offset = (patch.first[axis] + start as f64).mul_add(-self.step[axis], x);
@@ -161,7 +168,11 @@ impl Lattice {
 
     /// Spreads points over a patch. An absent load is 1 for every point.
     pub fn spread(&self, patch: &mut Patch, columns: &[&[f64]], loads: &[Option<&[f64]>]) {
-        spread(self, patch, columns, loads);
+        if columns.len() == MAX_DIMS {
+            spread_in_groups(self, patch, columns, loads);
+        } else {
+            spread(self, patch, columns, loads);
+        }
     }
 
     /// The sums of a patch's first load at every combination of the coordinates in `axes`, the
@@ -214,6 +225,70 @@ kernel! {
                     for inner in &window.factors[1][..rows] {
                         line_axpy(simd, load * outer * inner, along, &mut patch.cells[at..at + nodes]);
                         at += patch.size[LAST];
+                    }
+                }
+            }
+        }
+    }
+}
+
+kernel! {
+    /// As [`spread`], for windows too large for the nearest cache. Points whose windows nearly
+    /// coincide are summed in registers, and then added to the patch together.
+    fn spread_in_groups[simd]<'a>(
+        lattice: &'a Lattice,
+        patch: &'a mut Patch,
+        columns: &'a [&'a [f64]],
+        loads: &'a [Option<&'a [f64]>],
+    ) -> () {
+        /// Along each axis, the windows of a group start within so many nodes.
+        const BLOCK: [usize; MAX_DIMS] = [4, 4, LINE];
+        const GROUP: usize = 32;
+        /// Rows that are summed side by side.
+        const ROWS: usize = 4;
+        const WIDEST: usize = MAX_WINDOW + LINE;
+        let start = |axis: usize, point: usize| lattice.start(patch, axis, columns[axis][point]);
+        let block = |point: usize| {
+            (0..MAX_DIMS).fold(0, |key, axis| key * patch.size[axis] + start(axis, point) / BLOCK[axis])
+        };
+        let mut order: Vec<(usize, usize)> = (0..columns[0].len()).map(|point| (block(point), point)).collect();
+        order.sort_unstable();
+        let (mut window, mut factors) = (Window::new(), vec![[[0.0; WIDEST]; MAX_DIMS]; GROUP]);
+        let mut products = [[0.0; WIDEST]; GROUP];
+        for group in order.chunk_by(|a, b| a.0 == b.0).flat_map(|block| block.chunks(GROUP)) {
+            let (mut first, mut size) = ([0; MAX_DIMS], [0; MAX_DIMS]);
+            for axis in 0..MAX_DIMS {
+                let starts = group.iter().map(|member| lattice.start(patch, axis, columns[axis][member.1]));
+                let (low, high) = starts.fold((usize::MAX, 0), |(low, high), at| (low.min(at), high.max(at)));
+                let nodes = lattice.window[axis];
+                (first[axis], size[axis]) = (low, high - low + nodes);
+                for (&(_, point), factors) in group.iter().zip(&mut factors) {
+                    lattice.place(simd, patch, axis, columns[axis][point], &mut window);
+                    factors[axis].fill(0.0);
+                    factors[axis][window.start[axis] - low..][..nodes].copy_from_slice(&window.factors[axis][..nodes]);
+                }
+            }
+            for (index, plane) in (0..loads.len()).flat_map(|index| (0..size[0]).map(move |plane| (index, plane))) {
+                for ((&(_, point), factors), products) in group.iter().zip(&factors).zip(&mut products) {
+                    let outer = factors[0][plane] * loads[index].map_or(1.0, |load| load[point]);
+                    *products = factors[1].map(|inner| outer * inner);
+                }
+                for top in (0..size[1]).step_by(ROWS) {
+                    for node in (0..size[LAST]).step_by(S::F64_LANES) {
+                        let mut sums = [simd.splat_f64s(0.0); ROWS];
+                        for (factors, products) in factors.iter().zip(&products[..group.len()]) {
+                            let along = S::as_simd_f64s(&factors[LAST][node..][..S::F64_LANES]).0[0];
+                            for (sum, &product) in sums.iter_mut().zip(&products[top..][..ROWS]) {
+                                *sum = simd.mul_add_e_f64s(simd.splat_f64s(product), along, *sum);
+                            }
+                        }
+                        for (row, sum) in (top..).zip(sums) {
+                            if row < size[1] {
+                                let at = patch.row(index, first, plane, row) + node;
+                                let cells = &mut S::as_mut_simd_f64s(&mut patch.cells[at..][..S::F64_LANES]).0[0];
+                                *cells = simd.add_f64s(*cells, sum);
+                            }
+                        }
                     }
                 }
             }

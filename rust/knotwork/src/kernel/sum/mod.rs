@@ -13,6 +13,7 @@
 //! [`grid_sums`] serves regular grids without a tree.
 
 mod binning;
+mod convolution;
 mod grid;
 mod lattice;
 mod moments;
@@ -21,6 +22,7 @@ mod patches;
 mod sliding;
 mod sources;
 mod splat;
+mod split;
 mod tally;
 #[cfg(test)]
 mod tests;

@@ -60,10 +60,16 @@ macro_rules! replace {
     };
 }
 
+/// Whether the kernel is a smooth function of the squared distance.
+#[inline(always)]
+fn is_even(kernel: Kernel) -> bool {
+    matches!(kernel, Kernel::Gaussian | Kernel::Epanechnikov | Kernel::Biweight)
+}
+
 /// A kernel, a metric and a bandwidth.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Pairs {
-    kernel: Kernel,
+    pub kernel: Kernel,
     pub norm: Norm,
     on_sphere: bool,
     squared: bool,
@@ -76,7 +82,7 @@ pub(super) struct Pairs {
 
 impl Pairs {
     pub fn new(kernel: Kernel, metric: Metric, dims: usize, bandwidth: f64, rough: bool) -> Self {
-        let even = matches!(kernel, Kernel::Gaussian | Kernel::Epanechnikov | Kernel::Biweight);
+        let even = is_even(kernel);
         let norm = match metric {
             _ if dims == 1 && even => Norm::Squares,
             _ if dims == 1 => Norm::Sum,
@@ -92,6 +98,22 @@ impl Pairs {
         }
         let (on_sphere, rate) = (metric == Metric::Haversine, kernel.decay(1.0) / edge);
         Self { kernel, norm, on_sphere, squared, edge, rate, rough }
+    }
+
+    /// The same, given that it is `kernel` on flat squares, in a form that the compiler can fold.
+    #[inline(always)]
+    pub fn euclidean(self, kernel: Kernel) -> Self {
+        let squared = is_even(kernel) || kernel == Kernel::Tophat;
+        Self { kernel, norm: Norm::Squares, on_sphere: false, squared, ..self }
+    }
+
+    /// The heights at one vector of reduced distances.
+    #[inline(always)]
+    pub fn height<S: Simd>(&self, simd: S, reduced: S::f64s) -> S::f64s {
+        let mut vector = [reduced];
+        self.arguments(simd, pulp::bytemuck::cast_slice_mut(&mut vector));
+        self.heights(simd, 0.0, pulp::bytemuck::cast_slice_mut(&mut vector));
+        vector[0]
     }
 
     /// The reduced distance from `query` to a node's box.
