@@ -191,12 +191,23 @@ def test_a_numeric_code_that_decides_a_rare_class_finds_it(estimator, bandwidth,
     np.testing.assert_allclose(model.predict_proba([[0], [1]])[:, 1], [1, 0], atol=0.03)
 
 
-def test_numeric_flags_give_the_probabilities_of_booleans():
+@pytest.mark.parametrize("shared", [True, False])
+@pytest.mark.parametrize("rule", ["auto", "sheather_jones", "likelihood"])
+def test_numeric_flags_give_the_probabilities_of_booleans(rule, shared):
     rng = np.random.default_rng(0)
     y = rng.random(4000) < 0.3
     flags = rng.random((4000, 4)) < np.where(y[:, None], [0.9, 0.6, 0.3, 0.1], 0.2)
-    found, expected = (KernelNB().fit(X, y).predict_proba(X) for X in (flags * 1.0, flags))
+    model = KernelNB(bandwidth=rule, shared_bandwidth=shared)
+    found, expected = (model.fit(X, y).predict_proba(X) for X in (flags * 1.0, flags))
     np.testing.assert_allclose(found, expected, atol=0.01)
+
+
+def test_bandwidths_and_priors_are_matched_by_label():
+    X = pd.DataFrame({"a": [1.0, 2, 3, 4], "kind": list("uvuv"), "b": [4.0, 2, 3, 1]})
+    bandwidth, priors = pd.Series({"b": 2.0, "a": 0.5}), pd.Series({1: 0.9, 0: 0.1})
+    model = KernelNB(bandwidth=bandwidth, priors=priors).fit(X, [0, 0, 1, 1])
+    np.testing.assert_array_equal(model.bandwidth_, [0.5, np.nan, 2])
+    np.testing.assert_allclose(model.class_prior_, [0.1, 0.9])
 
 
 def test_a_file_whose_labels_overflow_their_type_is_refused(tmp_path):

@@ -4,6 +4,7 @@ import itertools
 import json
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from scipy import integrate, stats
@@ -138,7 +139,7 @@ def test_grids_keep_the_tolerance_of_the_peak(p):
 
 
 @pytest.mark.parametrize("d", [1, 2, 3])
-@pytest.mark.parametrize("kernel", ["gaussian", "tricube"])
+@pytest.mark.parametrize("kernel", ["gaussian", "tricube", "exponential"])
 def test_a_large_grid_is_accurate_and_the_same_on_one_thread(d, kernel):
     X = np.random.default_rng(0).normal(size=(20_000, d))
     model = KernelDensity(kernel=kernel).fit(X)
@@ -155,6 +156,49 @@ def test_cdf_matches_the_reference_and_ppf_inverts_it(p):
     np.testing.assert_allclose(model.cdf(p.queries), expected, rtol=1e-9, atol=1e-13)
     levels = np.array([1e-6, 0.01, 0.3, 0.5, 0.9, 1 - 1e-6])
     np.testing.assert_allclose(model.cdf(model.ppf(levels)), levels, atol=1e-8)
+
+
+@pytest.mark.parametrize("rtol", [1e-6, 1e-9])
+@pytest.mark.parametrize("steps", [0.6, 0.9, 1.5, 3, 10])
+@pytest.mark.parametrize("counts", [(90, 70), (34, 30, 32)], ids=str)
+@pytest.mark.parametrize("heap", [False, True])
+def test_a_fine_exponential_grid_keeps_the_tolerance(heap, counts, steps, rtol):
+    # The nodes are whole numbers. The worst place for a point is the middle of a cell.
+    rng = np.random.default_rng(0)
+    X = rng.uniform(-8, np.add(counts, 8), (1500, len(counts)))
+    X = np.full_like(X, 12.5) if heap else X
+    model = KernelDensity(bandwidth=steps, kernel="exponential", rtol=rtol)
+    weights = rng.uniform(1, 2, len(X))
+    model.fit(X, sample_weight=weights)
+    axes, density = model.grid(counts, [(0, count - 1) for count in counts])
+    expected = model.set_params(rtol=0).fit(X, sample_weight=weights).pdf(nodes(axes))
+    peak = max(expected.max(), model.pdf(X).max())
+    np.testing.assert_allclose(density.ravel(), expected, rtol=0, atol=rtol * peak)
+
+
+@pytest.mark.parametrize("bandwidth", ["auto", 1.0])
+@pytest.mark.parametrize("d", [1, 2])
+def test_the_grid_of_a_huge_constant_column_holds_its_density(d, bandwidth):
+    X = np.column_stack([np.full(50, 1e18), uniform(50, 1)])[:, :d]
+    model = KernelDensity(bandwidth=bandwidth).fit(X)
+    axes, density = model.grid(65)
+    assert density.max() > 0
+    np.testing.assert_allclose(density.ravel(), model.pdf(nodes(axes)), atol=2e-6 * density.max())
+    if bandwidth == "auto":
+        assert integral(axes, density) == pytest.approx(1, abs=0.01)
+
+
+def test_bandwidths_are_matched_by_name():
+    X = pd.DataFrame(uniform(30, 2) * [1, 9], columns=["a", "b"])
+    for given, expected in [
+        (X.std()[::-1], X.std()),
+        ({"b": 2, "a": 1}, [1, 2]),
+        (X[["b", "a"]].cov(), X.cov()),
+        (pd.Series([3, 4]), [3, 4]),
+    ]:
+        np.testing.assert_allclose(KernelDensity(bandwidth=given).fit(X).bandwidth_, expected)
+    with pytest.raises(ValueError, match="bandwidth must name each of"):
+        KernelDensity(bandwidth=pd.Series({"a": 1, "c": 2})).fit(X)
 
 
 def test_a_grid_has_no_nan_where_the_peak_overflows():

@@ -1,5 +1,6 @@
 """The forms of the arguments that this family's functions share."""
 
+from collections.abc import Mapping
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -13,7 +14,7 @@ Kernel: TypeAlias = Literal[
     "gaussian", "tophat", "epanechnikov", "exponential", "linear", "cosine", "tricube", "biweight"
 ]
 Metric: TypeAlias = Literal["euclidean", "manhattan", "chebyshev", "haversine"]
-Bandwidth: TypeAlias = str | float | ArrayLike
+Bandwidth: TypeAlias = str | float | ArrayLike | Mapping[str, float]
 
 
 def is_vector(values: Any) -> bool:

@@ -1,19 +1,33 @@
 """Classifiers that apply Bayes' rule to kernel densities."""
 
+from typing import Any, Self
+
 from numpy.typing import ArrayLike
 
 from knotwork import _core
 from knotwork._base import Classifier, Fitted
+from knotwork._labelled import in_order, numeric_names
 from knotwork._table import Table
-from knotwork._types import FloatArray, TableLike
+from knotwork._types import FloatArray, TableLike, VectorLike
 from knotwork.density._arguments import Bandwidth, Kernel, Metric
 
 
 class _BayesClassifier(Classifier):
+    bandwidth: Bandwidth
+    priors: ArrayLike | None
+
     class_prior_ = Fitted[FloatArray]()
     bandwidth_ = Fitted[FloatArray]()
     columns_ = Fitted[Table]()
     cv_results_ = Fitted[Table | None]()
+
+    def _fit_classes(
+        self, X: TableLike, y: Any, sample_weight: VectorLike, **settings: Any
+    ) -> Self:
+        classes, data = self._class_data(X, y, sample_weight)
+        settings["bandwidth"] = in_order(self.bandwidth, numeric_names(data[0]), "bandwidth")
+        settings["priors"] = in_order(self.priors, classes.tolist(), "priors")
+        return self._fit(data, **settings)._keep_classes(classes)
 
     def predict_log_proba(self, X: TableLike) -> FloatArray:
         """Return the log probabilities, which stay finite where the probabilities underflow."""
@@ -41,7 +55,7 @@ class KernelDensityClassifier(_BayesClassifier):
     metric : str, default="euclidean"
         Both as in `KernelDensity`.
     priors : array of shape (n_classes,), optional
-        In the order of ``classes_``; by default, each class's share of the weight.
+        In the order of ``classes_``, or by label in a Series; by default, shares of the weight.
     shared_bandwidth : bool, default=True
         Whether a rule gives all classes the same bandwidth.
     rtol : float, default=1e-6
@@ -107,7 +121,7 @@ class KernelNB(_BayesClassifier):
     alpha : float, default=1.0
         The count added to each level of a categorical column, in each class.
     priors : array of shape (n_classes,), optional
-        In the order of ``classes_``; by default, each class's share of the weight.
+        In the order of ``classes_``, or by label in a Series; by default, shares of the weight.
     shared_bandwidth : bool, default=True
         Whether a rule gives all classes the same bandwidth.
     rtol : float, default=1e-6

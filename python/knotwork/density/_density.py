@@ -10,6 +10,7 @@ from sklearn.base import DensityMixin
 
 from knotwork import _core, _params
 from knotwork._base import Estimator, Fitted
+from knotwork._labelled import in_order
 from knotwork._table import Table
 from knotwork._types import Call, FloatArray, Frame, RandomState, TableLike, VectorLike
 from knotwork.density._arguments import Bandwidth, Kernel, Metric, as_points
@@ -25,6 +26,7 @@ class KernelDensity(DensityMixin, Estimator):
         scikit-learn. A matrix is in squared units, so it is a Gaussian's covariance. A rule
         follows each column's robust spread: ``"auto"``, ``"scott"``, ``"silverman"``,
         ``"sheather_jones"``, or the leave-one-out ``"loo"`` (likelihood) and ``"least_squares"``.
+        A pandas Series, a data frame or a dict is matched to the columns by name.
     kernel : str, default="gaussian"
         ``"gaussian"``, ``"tophat"``, ``"epanechnikov"``, ``"exponential"``, ``"linear"``,
         ``"cosine"``, ``"tricube"`` or ``"biweight"``.
@@ -126,7 +128,8 @@ class KernelDensity(DensityMixin, Estimator):
         sample_weight : array of shape (n_samples,), optional
             Relative weights. Weight 0 deletes a row.
         """
-        return self._fit(self._data(X, None, sample_weight))
+        data = self._data(X, None, sample_weight)
+        return self._fit(data, bandwidth=in_order(self.bandwidth, data[0][1], "bandwidth"))
 
     def score_samples(self, X: TableLike) -> FloatArray:
         """Return the log density at each row of ``X``."""

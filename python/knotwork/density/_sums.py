@@ -5,6 +5,7 @@ from numpy.typing import ArrayLike
 
 from knotwork import _core, _params
 from knotwork._columns import as_column
+from knotwork._labelled import in_order
 from knotwork._types import FloatArray, TableLike, VectorLike
 from knotwork.density._arguments import Kernel, Metric, as_points, is_vector
 
@@ -74,6 +75,7 @@ def kernel_sum(
         raise ValueError("mean=True needs values to take the mean of")
     points = as_points(X, "X")
     at = points if queries is None else as_points(queries, "queries", lambda: points[1])
+    bandwidth = in_order(bandwidth, points[1], "bandwidth")
     settings = {"bandwidth": bandwidth, "kernel": kernel, "metric": metric}
     rows = _core.kernel_sum(
         _params.plain(settings | {"rtol": rtol, "atol": atol}),

@@ -15,6 +15,8 @@ use crate::{Block, Error, Exec, Predictor, Result};
 /// bandwidths. A compact kernel gets a little more than its radius, so that the grid ends on 0.
 const MARGIN_DECAY: f64 = 8.0;
 const MARGIN_FACTOR: f64 = 1.05;
+/// Nodes that are off by this many bandwidths count as evenly spaced at any tolerance.
+const LEAST_ROUNDING: f64 = 1e-11;
 /// The default number of nodes along each axis, in 1, 2 and 3 dimensions.
 const DEFAULT_NODES: [usize; 3] = [1024, 256, 64];
 
@@ -68,7 +70,12 @@ impl Model {
         let nodes: Vec<Vec<f64>> = axes.iter().map(GridAxis::nodes).collect();
         let aligned = self.settings.metric != Metric::Haversine
             && !matches!(self.bandwidth(), Scale::Matrix(_));
-        let density = if aligned {
+        // The quick methods take the nodes to be evenly spaced, which rounding may belie.
+        let even = axes.iter().all(|axis| {
+            let rounding = f64::EPSILON * axis.first.abs().max(axis.last.abs());
+            rounding <= self.settings.rtol.max(LEAST_ROUNDING) * axis.bandwidth
+        });
+        let density = if aligned && even {
             self.in_one_pass(&axes, &nodes, exec)?
         } else {
             self.node_by_node(&nodes, exec)?

@@ -119,9 +119,11 @@ pub(super) fn spreads(points: &Points, metric: Metric, exec: &Exec) -> Result<Ve
     Ok(vec![(0.5 * squares).sqrt(); 2])
 }
 
-/// A constant column has no scale to follow, so it gets that of its own unit.
-pub(super) fn or_unit(spread: f64) -> f64 {
-    if spread.is_normal() { spread } else { 1.0 }
+/// A constant column has no scale to follow, so it gets that of its own unit, or enough to keep a
+/// kernel clear of the rounding of its `value`.
+pub(super) fn or_unit(spread: f64, value: f64) -> f64 {
+    const CLEAR: f64 = 1e-12;
+    if spread.is_normal() { spread } else { (CLEAR * value.abs()).max(1.0) }
 }
 
 /// The bandwidth of each column for the kernel in `settings`.
@@ -137,7 +139,8 @@ pub(super) fn select(
         |sds: Vec<f64>| sds.iter().map(|sd| sd / settings.kernel.axis_sd(metric, dims)).collect();
     if matches!(rule, Rule::Auto | Rule::Scott | Rule::Silverman) {
         let factor = thumb(rule, points.rows as f64, dims);
-        let sds = spreads(points, metric, exec)?.into_iter().map(|spread| factor * or_unit(spread));
+        let columns = spreads(points, metric, exec)?.into_iter().zip(points.columns());
+        let sds = columns.map(|(spread, column)| factor * or_unit(spread, column[0]));
         return Ok((to_kernel(sds.collect()), None));
     }
     let selector = Selector::new(points, region, settings, exec)?;
@@ -183,7 +186,8 @@ impl Selector {
         let start: Vec<f64> = spreads
             .iter()
             .zip(&floors)
-            .map(|(&sd, &floor)| floor.max(factor * or_unit(sd)))
+            .zip(points.columns())
+            .map(|((&sd, &floor), column)| floor.max(factor * or_unit(sd, column[0])))
             .collect();
         let points = match region {
             Some(region) => region

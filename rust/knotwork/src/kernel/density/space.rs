@@ -80,14 +80,19 @@ impl Space {
                 cholesky::forward(lower, centre.len(), point);
             }
         }
-        // This order also turns the NaN of an overflow in the solve into a far point.
-        point.iter_mut().for_each(|x| *x = f64::max(x.min(FARTHEST), -FARTHEST));
+        point.iter_mut().for_each(|x| *x = held(*x));
     }
 
     /// Moves whole columns into the new coordinates.
     pub fn columns<'a>(&self, columns: &[&'a [f64]]) -> Vec<Cow<'a, [f64]>> {
         if matches!(self.map, Map::Unit(1.0)) {
             return columns.iter().copied().map(Cow::Borrowed).collect();
+        }
+        if let Map::Diagonal(centre, each) = &self.map {
+            let moved = |(column, (centre, h)): (&&[f64], (&f64, &f64))| {
+                column.iter().map(|x| held((x - centre) / h)).collect()
+            };
+            return columns.iter().zip(centre.iter().zip(each)).map(moved).collect();
         }
         let mut moved: Vec<Vec<f64>> = columns.iter().map(|column| column.to_vec()).collect();
         let mut point = vec![0.0; columns.len()];
@@ -111,6 +116,12 @@ impl Space {
             }
         }
     }
+}
+
+/// A coordinate within [`FARTHEST`]. The NaN of an overflow in a solve becomes a far point too.
+#[inline]
+fn held(x: f64) -> f64 {
+    f64::max(x.min(FARTHEST), -FARTHEST)
 }
 
 /// Borrows each of some columns.

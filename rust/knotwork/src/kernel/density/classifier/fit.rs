@@ -179,22 +179,27 @@ impl Plan<'_> {
         let classes: Vec<Points> =
             rows_by_class(training, set[0]).iter().map(|rows| pick(training, set, rows)).collect();
         let class_rows = (all.rows as f64 / classes.len() as f64).max(1.0);
-        let share = if self.shared { shared_floor_share(class_rows) } else { 1.0 };
         let floor = |column| match metric {
             Metric::Haversine => 0.0,
-            _ => share * rounding_floor(column) / unit,
+            _ => rounding_floor(column) / unit,
         };
-        let floors: Vec<f64> = all.columns().into_iter().map(floor).collect();
+        let mut floors: Vec<f64> = all.columns().into_iter().map(floor).collect();
         // The spread of all rows is robust, but overstates that of classes which lie far apart.
         let factor = thumb(rule, class_rows, dims) / unit;
         let overall = spreads(&all, metric, exec)?;
         let mut shared: Vec<f64> = (0..dims)
-            .map(|axis| factor * or_unit(pooled_sd(&classes, axis, overall[axis])))
+            .map(|axis| factor * or_unit(pooled_sd(&classes, axis, overall[axis]), 0.0))
             .collect();
         if metric == Metric::Haversine {
             shared = vec![shared[0].max(shared[1]); 2];
         }
         let thumbs = matches!(rule, Rule::Auto | Rule::Scott | Rule::Silverman | Rule::Loo);
+        // A flag or a code, whose values the kernel tells apart. Unequal bandwidths would give the
+        // classes unequal peaks on each value, and a selector's floor would blur them.
+        let discrete: Vec<bool> = shared.iter().zip(&floors).map(|(h, floor)| h < floor).collect();
+        for (floor, _) in floors.iter_mut().zip(&discrete).filter(|(_, is)| self.shared || **is) {
+            *floor *= shared_floor_share(class_rows);
+        }
         if self.shared && thumbs {
             return Ok(Group {
                 features: set.to_vec(),
@@ -209,7 +214,7 @@ impl Plan<'_> {
                 spreads(points, metric, exec)?,
             );
             let settle = |axis: usize| {
-                if spreads[axis].is_normal() {
+                if spreads[axis].is_normal() && !discrete[axis] {
                     own[axis].max(LEAST_SHARE * shared[axis])
                 } else {
                     shared[axis]
