@@ -1,12 +1,13 @@
 """Local regression: kernel regression with a fixed bandwidth, and LOESS with a span."""
 
-from collections.abc import Sequence
-from typing import Any, Literal, TypeVar, overload
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, Self, TypeVar, overload
 
 from knotwork import _core
 from knotwork._base import Fitted, Regressor
+from knotwork._labelled import in_order
 from knotwork._table import Table
-from knotwork._types import FloatArray, TableLike
+from knotwork._types import Data, FloatArray, TableLike
 
 __all__ = ["KernelRegression", "Loess"]
 
@@ -75,8 +76,9 @@ class _LocalRegression(Regressor):
         X : array or data frame of shape (n_samples, n_features)
         level : float, default 0.9
         kind : {"prediction", "confidence"}, default "prediction"
-            A prediction band covers a new response of average weight. A confidence band covers the
-            expected fit, which differs from the true curve by the smoothing bias.
+            A prediction band covers a new response of average weight. If the smoothing was tuned,
+            a confidence band allows for its bias and covers the true curve. If it was given, the
+            band is the prediction plus or minus t standard errors, and covers the expected fit.
         """
         _choose(kind, "prediction", "confidence")
         return self._evaluate(X, {"interval": (kind, float(level))})
@@ -136,7 +138,8 @@ class KernelRegression(_LocalRegression):
         Or "tophat", "epanechnikov", "exponential", "linear", "cosine", "tricube", "biweight".
     bandwidth : float, sequence of floats, "loo" or "gcv", default "loo"
         The Gaussian's standard deviation or a compact kernel's radius, in each column's own units.
-        Two levels of a category are 1 apart. "loo" and "gcv" choose one for each column.
+        Two levels of a category are 1 apart. "loo" and "gcv" choose one for each column. A pandas
+        Series or a dict is matched to the columns by name.
     surface : {"auto", "direct", "interpolate"}, default "auto"
         "direct" fits at every point. "interpolate" fits at the vertices of a mesh, for up to four
         columns, so that a prediction's cost does not depend on the number of rows. "auto" is direct
@@ -197,7 +200,7 @@ class KernelRegression(_LocalRegression):
         self,
         degree: int = 1,
         kernel: str = "gaussian",
-        bandwidth: float | Sequence[float] | FloatArray | Criterion = "loo",
+        bandwidth: float | Sequence[float] | Mapping[str, float] | FloatArray | Criterion = "loo",
         *,
         surface: Surface = "auto",
         tol: float = 0.005,
@@ -215,6 +218,10 @@ class KernelRegression(_LocalRegression):
         self.keep_data = keep_data
         self.n_jobs = n_jobs
         self.verbose = verbose
+
+    def _fit(self, data: Data, **settings: Any) -> Self:
+        bandwidth = in_order(self.bandwidth, data[0][1], "bandwidth")
+        return super()._fit(data, bandwidth=bandwidth, **settings)
 
 
 class Loess(_LocalRegression):

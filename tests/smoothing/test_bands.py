@@ -60,3 +60,26 @@ def test_bands_use_students_t(rows, level):
     value, std = model.predict(POINTS, return_std=True)
     half = stats.t.ppf(0.5 + level / 2, model.residual_dof_) * np.hypot(std, model.residual_std_)
     np.testing.assert_allclose(model.predict_interval(POINTS, level)[:, 1] - value, half, rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("model", "rows", "repeats"),
+    [
+        (KernelRegression(), 200, 100),
+        (KernelRegression(2), 200, 100),
+        (KernelRegression(keep_data=False), 2000, 40),
+        (Loess("loo", 1), 200, 100),
+    ],
+    ids=repr,
+)
+def test_a_tuned_confidence_band_covers_the_true_curve_at_its_peaks(model, rows, repeats):
+    rng, hits = np.random.default_rng(0), []
+    peaks = np.array([[0.125], [0.375], [0.625], [0.875]])
+    for _ in range(repeats):
+        x = rng.random((rows, 1))
+        model.fit(x, np.sin(4 * np.pi * x[:, 0]) + 0.3 * rng.normal(size=rows))
+        low, high = model.predict_interval(peaks, 0.9, "confidence").T
+        assert (low <= model.predict(peaks)).all()
+        assert (model.predict(peaks) <= high).all()
+        hits.append((low <= [1, -1, 1, -1]) & ([1, -1, 1, -1] <= high))
+    assert 0.85 < np.mean(hits) < 0.95

@@ -120,6 +120,44 @@ def test_a_robust_fit_ignores_a_fill_value_in_y(span, rows, fill):
     assert model.residual_std_ == pytest.approx(0.1, rel=0.1)
 
 
+@pytest.mark.parametrize("sizes", [[300], [1e15], [1e30, -1e20, 1e10, 1e4], [1e9] * 8], ids=str)
+@pytest.mark.parametrize(("rows", "span"), [(400, 0.05), (400, 0.2), (3000, 0.05)])
+@pytest.mark.parametrize("degree", [1, 2])
+def test_a_robust_fit_sheds_huge_outliers_under_a_small_span(degree, rows, span, sizes):
+    X, y, _, _ = wave(rows)
+    X, spoilt = X[:, :1], np.concatenate([sizes, y[len(sizes) :]])
+    model = Loess(span, degree, robust=True)
+    expected = model.fit(X[len(sizes) :], y[len(sizes) :]).predict(X)
+    assert_allclose(model.fit(X, spoilt).predict(X), expected, atol=0.1)
+
+
+@pytest.mark.parametrize("fill", [1e15, -3.4e38])
+@pytest.mark.parametrize("filled", [1, 120])
+@pytest.mark.parametrize("model", [KernelRegression(bandwidth=0.3), Loess(0.2)], ids=repr)
+def test_a_mesh_resolves_the_rows_beside_a_far_outlier(model, filled, fill):
+    X, y, _, _ = wave(2000)
+    X = X[:, :1]
+    X[:filled] = fill
+    exact = clone(model).set_params(surface="direct").fit(X, y).predict(X)
+    for keep_data in (True, False):
+        meshed = clone(model).set_params(keep_data=keep_data).fit(X, y)
+        assert meshed.mesh_coverage_ > 0.9
+        assert_allclose(meshed.predict(X), exact, atol=meshed.tol * y.std())
+
+
+def test_a_fill_value_in_y_leaves_the_rows_out_of_its_reach_alone():
+    X, y, points, truth = wave(400)
+    X[0], y[0] = -5, -3.4e38
+    assert_allclose(Loess(0.3).fit(X[:, :1], y).predict(points[:, :1]), truth, atol=0.1)
+
+
+def test_bandwidths_are_matched_by_name():
+    X, y = sample(50, 2)
+    table = pd.DataFrame(X, columns=["a", "b"])
+    model = KernelRegression(bandwidth=pd.Series({"b": 0.5, "a": 0.1})).fit(table, y)
+    assert model.bandwidth_.tolist() == [0.1, 0.5]
+
+
 def test_values_too_far_apart_to_compute_with_are_named():
     X, y, _, _ = wave(50)
     y[0] = 1e100
@@ -212,6 +250,7 @@ def test_impossible_requests_are_named():
         (lambda: model.predict_interval(X, level=95), "level must be above 0 and below 1"),
         (lambda: model.predict_interval(X, kind="both"), "kind must be"),
         (lambda: model.predict_deriv(X, "local"), "1 or 2 for local slopes"),
+        (lambda: Loess().fit(X[:1], y[:1]).loo_residuals(), "two or more places"),
         (lambda: Loess().fit(*sample(3000, 60)), "1891 terms; the limit is 1000"),
     ]:
         with pytest.raises(ValueError, match=message):

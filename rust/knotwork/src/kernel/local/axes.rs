@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::exact::{FULL_DECAY, Lines, Point, Scaled, Smoother, Span, terms};
 use super::params::Settings;
 use crate::kdtree::KdTree;
-use crate::num::{memory, simd};
+use crate::num::{memory, simd, sort};
 use crate::{Error, Exec, Result, Schema};
 
 /// A local fit with more terms would take about a second at each point.
@@ -153,6 +153,22 @@ pub fn check_magnitudes(values: &[f64], name: impl Fn() -> String) -> Result<()>
     Ok(())
 }
 
+/// If a column's range is too long for a mesh to resolve the bulk of its values, such as beside a
+/// fill value, limits around those. They are so far out that no fit can tell a farther row from one
+/// on a limit. A fixed bandwidth's `detail` need not be resolved; with a span it is 0.
+pub fn resolvable(column: &[f64], [low, high]: [f64; 2], detail: f64) -> Option<[f64; 2]> {
+    const SAMPLE: usize = 128;
+    /// The range that is too long, and the distance of the limits, in widths of the bulk.
+    const WIDTHS: [f64; 2] = [1e9, 1e7];
+    let some: Vec<f64> = column.iter().copied().step_by((column.len() / SAMPLE) | 1).collect();
+    let mut distinct = sort::sorted(&some);
+    distinct.dedup();
+    let [first, last] = [distinct.len() / 4, distinct.len() * 3 / 4].map(|rank| distinct[rank]);
+    let width = detail.max(last - first);
+    (width > 0.0 && high - low > WIDTHS[0] * width)
+        .then(|| [low.max(first - WIDTHS[1] * width), high.min(last + WIDTHS[1] * width)])
+}
+
 /// The training rows of positive weight.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Rows {
@@ -167,7 +183,7 @@ pub struct Rows {
     pub dropped: Vec<usize>,
 }
 
-/// The mean of y, or in a robust fit its median, and its standard deviation. They standardise it.
+/// The mean of y, or a median if the fit is robust or outliers drag that, and its standard deviation. They standardise it.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Response {
     pub centre: f64,
@@ -181,6 +197,21 @@ impl Rows {
 
     pub fn column(&self, feature: usize) -> &[f64] {
         &self.x[feature * self.len()..][..self.len()]
+    }
+
+    /// Moves the values that a mesh could not resolve to their column's [`resolvable`] limits, and
+    /// returns how many were thereby merged with a different one.
+    pub fn draw_in(&mut self, details: impl Iterator<Item = f64>) -> usize {
+        let mut merged = 0;
+        for (column, detail) in self.x.chunks_mut(self.y.len()).zip(details) {
+            let ends = simd::range(column);
+            let Some([low, high]) = resolvable(column, ends, detail) else { continue };
+            for value in column.iter_mut().filter(|value| !(low..=high).contains(*value)) {
+                merged += usize::from(!ends.contains(value));
+                *value = value.clamp(low, high);
+            }
+        }
+        merged
     }
 
     /// The smoother of these rows under their prior weights.

@@ -1,14 +1,15 @@
 //! Fitting: scales, tuning, robustness and the mesh, in that order.
 
 use super::axes::{Axes, Response, Rows, check_magnitudes, in_row_order};
-use super::exact::{Lines, Smoother};
-use super::field::{Fitted, mesh_of, mesh_pays};
-use super::mesh::{Effort, MAX_DIMS};
+use super::exact::{Lines, Smoother, Work};
+use super::field::{Fitted, Reader, mesh_of, mesh_pays};
+use super::mesh::{Effort, MAX_DIMS, Mesh};
 use super::model::Model;
 use super::params::{Bandwidth, Criterion, KernelRegression, Loess, Settings, Span, Surface};
 use super::robust::{self, Robustness};
 use super::tune::{Bulk, Curve, Tuner};
 use crate::error::require;
+use crate::kdtree::KdTree;
 use crate::num::stats;
 use crate::{Data, Error, Estimator, Exec, Frame, Gaps, Kind, Result, Schema, Task, Training};
 
@@ -120,6 +121,7 @@ impl Draft {
         if !(centre.is_finite() && sd.is_finite()) {
             return Err(Error::Data("the range of y overflows; rescale it".into()));
         }
+        let centre = centre_of(&y, centre);
         let response = Response { centre, scale: if sd > 0.0 { sd } else { f64::MIN_POSITIVE } };
         let dropped = kept.map_or_else(Vec::new, |kept| {
             (0..given_rows).filter(|row| kept.binary_search(row).is_err()).collect()
@@ -201,6 +203,8 @@ impl Draft {
         exec: &Exec,
     ) -> Result<Model> {
         exec.plan(rounds + 1);
+        let details = choice.scales.iter().map(|&scale| choice.span.map_or(scale, |_| 0.0));
+        let merged = if keep_data { 0 } else { self.rows.draw_in(details) };
         let plain = self.smoother(&choice.scales, choice.span, exec)?;
         let neighbours = plain.typical_neighbours();
         let effort = match self.settings.surface {
@@ -217,16 +221,19 @@ impl Draft {
             (smoother, tolerance) = (robust::reweighed(&plain, factors.into_iter()), suited);
         }
         let mut mesh = mesh_of(&Fitted { smoother: &smoother, tolerance }, effort, exec)?;
-        let mut uncovered = 0;
-        if let Some(mesh) = mesh.as_ref().filter(|mesh| mesh.gaps() > 0) {
-            let count = |run: std::ops::Range<usize>| {
-                run.filter(|&row| !mesh.read(&plain.point(row), &mut [])).count()
-            };
-            uncovered = exec.ranges(plain.rows(), 1 << 14, count)?.into_iter().sum();
+        let mut uncovered =
+            mesh.as_ref().map_or(Ok(Vec::new()), |mesh| uncovered(mesh, &plain, exec))?;
+        if self.settings.surface == Surface::Auto && 2 * uncovered.len() > plain.rows() {
+            (mesh, uncovered) = (None, Vec::new());
         }
-        if self.settings.surface == Surface::Auto && 2 * uncovered > plain.rows() {
-            (mesh, uncovered) = (None, 0);
-        }
+        let missed = match mesh.as_ref().filter(|_| !keep_data) {
+            Some(mesh) => {
+                let allowed =
+                    self.settings.tol * if rounds > 0 { robust::unit(&plain) } else { 1.0 };
+                merged + missed(mesh, &smoother, &uncovered, allowed, exec)?
+            }
+            None => 0,
+        };
         let Self { schema, axes, settings, response, rows } = self;
         let model = Model {
             schema,
@@ -238,7 +245,8 @@ impl Draft {
             row_count: rows.len(),
             curve: choice.curve,
             mesh,
-            uncovered,
+            uncovered: uncovered.len(),
+            missed,
             rows: Some(rows),
             uncertainty: None,
             axes,
@@ -249,6 +257,47 @@ impl Draft {
         exec.advance(1);
         Ok(model)
     }
+}
+
+/// The positions of the rows that lie in a gap of the mesh, or outside it.
+fn uncovered(mesh: &Mesh, smoother: &Smoother, exec: &Exec) -> Result<Vec<usize>> {
+    let corners = [smoother.tree.low(KdTree::ROOT), smoother.tree.high(KdTree::ROOT)];
+    if mesh.gaps() == 0 && corners.iter().all(|corner| mesh.holds(corner)) {
+        return Ok(Vec::new());
+    }
+    let runs = exec.ranges(smoother.rows(), 1 << 14, |run| {
+        run.filter(|&row| !mesh.read(&smoother.point(row), &mut [])).collect::<Vec<_>>()
+    })?;
+    Ok(runs.concat())
+}
+
+/// About how many of the rows at `positions` the mesh alone misses by more than is `allowed`.
+fn missed(
+    mesh: &Mesh,
+    smoother: &Smoother,
+    positions: &[usize],
+    allowed: f64,
+    exec: &Exec,
+) -> Result<usize> {
+    const CHECKED: usize = 2000;
+    let runs = positions.chunks(positions.len().div_ceil(CHECKED).max(1));
+    let counts = exec.each_with(runs, Work::default, |work, run| {
+        let point = smoother.point(run[0]);
+        let error =
+            Reader::new(None, Some(mesh)).read_seamless(&point) - smoother.fit(&point, work);
+        Ok(if error.abs() <= allowed { 0 } else { run.len() })
+    })?;
+    Ok(counts.iter().sum())
+}
+
+/// The mean of y; or a typical value, if outliers drag the mean so far that subtracting it would
+/// erase the digits of the other rows.
+fn centre_of(y: &[f64], mean: f64) -> f64 {
+    const SAMPLE: usize = 16;
+    const DRAGGED: f64 = 1e4;
+    let some: Vec<f64> = y.iter().copied().step_by((y.len() / SAMPLE) | 1).collect();
+    let [low, middle, high] = stats::quantiles(&some, None, [0.25, 0.5, 0.75]);
+    if high > low && (mean - middle).abs() > DRAGGED * (high - low) { middle } else { mean }
 }
 
 /// The standard deviation without the lowest and the highest tenth, by which R's `loess` divides a

@@ -7,7 +7,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::exact::{Lines, Smoother, Work};
+use super::exact::{Lines, Scaled, Smoother, Span, Work, terms};
 use super::field::{Exact, Fitted, at_rows, mesh_of};
 use super::mesh::{Effort, Mesh};
 use super::params::Variance;
@@ -39,6 +39,9 @@ pub(super) struct Uncertainty {
     pub operator: Option<Mesh>,
     /// The fields of [`LocalNoise`].
     pub noise: Option<Mesh>,
+    /// The fields of [`Undersmoothed`].
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub undersmoothed: Option<Mesh>,
 }
 
 /// Everything that is known of a fit's variance.
@@ -47,6 +50,7 @@ pub(super) struct Inference {
     pub uncertainty: Uncertainty,
     pub operator: Operator,
     pub noise: Option<LocalNoise>,
+    pub undersmoothed: Option<Undersmoothed>,
     /// The diagonal of L, in tree order.
     pub hat: Vec<f64>,
 }
@@ -109,6 +113,57 @@ impl Exact for LocalNoise {
     }
 }
 
+/// A fit with less smoothing, and the log of its Σ l² / w.
+///
+/// Tuning settles where the bias is comparable to the standard error, so a band around a tuned fit
+/// misses the true curve too often. One around this fit does not. (Hall, 1992.)
+#[derive(Debug)]
+pub(super) struct Undersmoothed {
+    smoother: Smoother,
+    noise_std: f64,
+    /// A mesh is not held to less than this.
+    tolerance: f64,
+}
+
+impl Undersmoothed {
+    fn new(tuned: &Smoother, noise_std: f64, tolerance: f64) -> Self {
+        /// By degree, the share of the radius that leaves a bias of about a seventh of the standard
+        /// error. The bias falls as the radius squared, and at degree 2 as its fourth power.
+        const SHARES: [f64; 3] = [0.6, 0.6, 0.75];
+        let (share, mut smoother) = (SHARES[tuned.degree], tuned.clone());
+        if let Some(Span { neighbours, stretch }) = tuned.span {
+            let rows = stretch * neighbours as f64 * share.powi(tuned.dims() as i32);
+            let least = neighbours.min(2 * terms(tuned.dims(), tuned.degree) + 1) as f64;
+            smoother.span = Some(Span::new(rows.max(least) / tuned.rows() as f64, tuned.rows()));
+        } else {
+            smoother.distance =
+                Scaled(tuned.distance.0.iter().map(|factor| factor / share).collect());
+        }
+        Self { smoother, noise_std, tolerance }
+    }
+}
+
+impl Exact for Undersmoothed {
+    fn smoother(&self) -> &Smoother {
+        &self.smoother
+    }
+
+    fn fields(&self) -> usize {
+        2
+    }
+
+    fn values(&self, point: &[f64], work: &mut Work, out: &mut [f64]) {
+        out[0] = self.smoother.fit(point, work);
+        out[1] = self.smoother.row_sums(work, None).variance.ln();
+    }
+
+    /// Keeps the fit within half its standard error, and that within 5%. Most errors are far less.
+    fn tolerance(&self, field: usize, values: &[f64]) -> f64 {
+        let std = self.noise_std * (0.5 * values[1]).exp();
+        if field == 0 { self.tolerance.max(0.5 * std) } else { 0.1 }
+    }
+}
+
 /// A fit whose variance is wanted.
 pub(super) struct Subject<'a> {
     /// The smoother under the prior weights. As in R, it gives the degrees of freedom.
@@ -120,6 +175,8 @@ pub(super) struct Subject<'a> {
     /// A robust fit's factors on the weights, in tree order.
     pub robustness: Option<Vec<f64>>,
     pub variance: Variance,
+    /// Whether the smoothing was chosen from the data.
+    pub tuned: bool,
     /// With an effort, everything is interpolated.
     pub effort: Option<Effort>,
     pub tolerance: f64,
@@ -190,6 +247,11 @@ impl Subject<'_> {
             noise.as_ref().map(|noise| mesh_of(noise, effort, exec)).transpose()?.flatten();
         let operator = Operator(self.fitted.clone());
         let mesh = if is_robust { mesh_of(&operator, effort, exec)? } else { mesh };
+        let undersmoothed = variance
+            .filter(|_| self.tuned)
+            .map(|variance| Undersmoothed::new(self.fitted, variance.sqrt(), self.tolerance));
+        let undersmoothed_mesh =
+            undersmoothed.as_ref().map(|fit| mesh_of(fit, effort, exec)).transpose()?.flatten();
         let diagnostics = Diagnostics {
             effective_dof: simd::sum(&hat),
             residual_dof,
@@ -199,8 +261,9 @@ impl Subject<'_> {
             diagnostics,
             operator: mesh.map(|mesh| mesh.first_field()),
             noise: noise_mesh,
+            undersmoothed: undersmoothed_mesh,
         };
-        Ok(Inference { uncertainty, operator, noise, hat })
+        Ok(Inference { uncertainty, operator, noise, undersmoothed, hat })
     }
 }
 

@@ -30,6 +30,7 @@ mod model;
 mod outputs;
 mod params;
 mod robust;
+mod spikes;
 mod student;
 mod summary;
 #[cfg(test)]

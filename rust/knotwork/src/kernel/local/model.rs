@@ -41,6 +41,9 @@ pub struct Model {
     pub(super) mesh: Option<Mesh>,
     /// The number of training rows in the mesh's gaps.
     pub(super) uncovered: usize,
+    /// Without the rows, about how many of them the mesh misses by more than the tolerance.
+    #[serde(skip)]
+    pub(super) missed: usize,
     pub(super) rows: Option<Rows>,
     /// Stored in place of the rows.
     pub(super) uncertainty: Option<Uncertainty>,
@@ -103,7 +106,7 @@ impl Model {
         )?;
         let Some(rows) = &self.rows else {
             let whole = self.uncertainty.as_ref().is_some_and(
-                |Uncertainty { diagnostics, operator, noise }| {
+                |Uncertainty { diagnostics, operator, noise, undersmoothed }| {
                     let local = self.settings.variance == Variance::Local
                         && diagnostics.residual_std.is_some();
                     let sound = diagnostics
@@ -111,6 +114,7 @@ impl Model {
                         .is_none_or(|std| std >= 0.0 && diagnostics.residual_dof > 0.0);
                     sound
                         && fits(operator, 1)
+                        && (undersmoothed.is_none() || fits(undersmoothed, 2))
                         && if local { fits(noise, 2) } else { noise.is_none() }
                 },
             );
@@ -186,6 +190,7 @@ impl Model {
             mesh: self.mesh.as_ref().filter(|_| effort.is_some()),
             robustness: rows.robustness.as_ref().map(|factors| plain.tree.permuted(factors)),
             variance: self.settings.variance,
+            tuned: self.curve.is_some(),
             effort,
             tolerance: self
                 .mesh
@@ -250,7 +255,13 @@ impl Model {
             exec,
             add,
         )?;
-        Ok(rows.in_given_order(&smoother.tree, &runs.concat(), f64::NAN))
+        let residuals = runs.concat();
+        if residuals.iter().any(|residual| residual.is_nan()) {
+            return Err(Error::Unsupported(
+                "leave-one-out residuals need rows at two or more places, but leaving one out leaves no other".into(),
+            ));
+        }
+        Ok(rows.in_given_order(&smoother.tree, &residuals, f64::NAN))
     }
 
     /// The bandwidth of each column, unless this is LOESS.
@@ -353,13 +364,13 @@ impl Predictor for Model {
     }
 
     fn warnings(&self) -> Vec<String> {
-        if self.rows.is_some() || self.uncovered == 0 {
+        if self.missed == 0 {
             return Vec::new();
         }
         vec![format!(
-            "the mesh does not reach tol={} around {} of {}, where the fit is too rough or a far outlier stretches a column; smooth more, raise tol or keep the data",
+            "the mesh does not reach tol={} at about {} of {}, where the fit is too rough or the rows too far apart; smooth more, raise tol or keep the data",
             self.settings.tol,
-            text::count(self.uncovered, "training row"),
+            text::count(self.missed, "training row"),
             self.row_count
         )]
     }

@@ -14,7 +14,8 @@ use crate::{Block, Error, Exec, Frame, Notice, Predictor, Result, Value};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Band {
-    /// The expected value of the fit, which differs from the true curve by the smoothing bias.
+    /// The true curve, if the smoothing was tuned. Otherwise the expected value of the fit, which
+    /// differs from that by the bias of the smoothing that was asked for.
     Confidence,
     /// A new response of average weight.
     Prediction,
@@ -166,10 +167,19 @@ impl Spread<'_> {
             inference.and_then(|known| known.noise.as_ref()).map(|exact| exact as &dyn Exact);
         let is_local = exact_noise.is_some() || uncertainty.noise.is_some();
         let mut noise = is_local.then(|| Reader::new(exact_noise, uncertainty.noise.as_ref()));
+        let exact_band = inference.and_then(|known| known.undersmoothed.as_ref());
+        let band_mesh = uncertainty.undersmoothed.as_ref();
+        let mut undersmoothed = (matches!(self.interval, Some((Band::Confidence, ..)))
+            && (exact_band.is_some() || band_mesh.is_some()))
+        .then(|| Reader::new(exact_band.map(|exact| exact as &dyn Exact), band_mesh));
         let mesh_error = model.mesh.as_ref().map_or(0.0, Mesh::error);
         for (row, out) in out.chunks_mut(2).enumerate() {
             model.axes.place(|feature| block.get(row, feature), &mut point);
-            let (fit, variance) = (fits[row], operator.read(&point)[0].exp());
+            let fit = fits[row];
+            let (centre, variance) = match undersmoothed.as_mut().map(|fit| fit.read(&point)) {
+                Some([centre, log_variance, _]) => (centre, log_variance.exp()),
+                None => (fit, operator.read(&point)[0].exp()),
+            };
             let local = noise.as_mut().map(|noise| noise.read(&point));
             let noise_std = local.map_or(self.noise_std, |logs| (0.5 * logs[0]).exp());
             let Some((band, quantile, constant)) = self.interval else {
@@ -183,7 +193,8 @@ impl Spread<'_> {
             let variance = variance + f64::from(u8::from(band == Band::Prediction));
             // On very many rows the mesh's error can exceed the standard error.
             let half = (t * t * noise_std * noise_std * variance + mesh_error * mesh_error).sqrt();
-            out.copy_from_slice(&[model.in_units(fit - half), model.in_units(fit + half)]);
+            let ends = [fit.min(centre - half), fit.max(centre + half)];
+            out.copy_from_slice(&ends.map(|end| model.in_units(end)));
         }
     }
 }

@@ -4,11 +4,12 @@
 use super::exact::{Lines, Smoother};
 use super::field::{Fitted, Reader, at_rows, mesh_of};
 use super::mesh::{Effort, Mesh};
+use super::spikes;
 use crate::num::simd;
 use crate::{Exec, Result};
 
 /// A row with a residual of this many times the median gets no weight.
-const CUTOFF: f64 = 6.0;
+pub const CUTOFF: f64 = 6.0;
 /// "No weight" is this much, so that a neighbourhood of such rows alone falls back on them.
 const NO_WEIGHT: f64 = 1e-100;
 /// Residuals up to this many [`unit`]s are rounding.
@@ -39,16 +40,45 @@ pub fn unit(plain: &Smoother) -> f64 {
 }
 
 /// Reweighs the rows `rounds` times, on a mesh if `meshed`.
+///
+/// A huge outlier drags the first fit so far that the rows around it lose their weight too, and may
+/// not win it back. So where one might have, the rounds are run again from a start without the
+/// spikes, and that outcome is taken if the two disagree about any row.
 pub fn reweigh(
     plain: &Smoother,
     rounds: usize,
-    (meshed, asked): (bool, f64),
+    mesh: (bool, f64),
     exec: &Exec,
 ) -> Result<Robustness> {
+    /// Factors that differ by less agree on whether a row is an outlier.
+    const AGREEMENT: f64 = 0.5;
+    let unit = unit(plain);
+    let (usual, extreme) = iterate(plain, plain.clone(), (rounds, unit), mesh, exec)?;
+    if extreme * spikes::share(plain) <= CUTOFF {
+        return Ok(usual);
+    }
+    let spikes = spikes::find(plain, ROUNDING * unit, exec)?;
+    if !spikes.contains(&true) {
+        return Ok(usual);
+    }
+    let start = reweighed(plain, spikes.iter().map(|&spike| if spike { NO_WEIGHT } else { 1.0 }));
+    let (screened, _) = iterate(plain, start, (rounds, unit), mesh, &exec.silent())?;
+    let agree = usual.factors.iter().zip(&screened.factors).all(|(a, b)| (a - b).abs() < AGREEMENT);
+    Ok(if agree { usual } else { screened })
+}
+
+/// The outcome from a first fit by `smoother`, and the largest residual of any round over the
+/// least typical one.
+fn iterate(
+    plain: &Smoother,
+    mut smoother: Smoother,
+    (rounds, unit): (usize, f64),
+    (meshed, asked): (bool, f64),
+    exec: &Exec,
+) -> Result<(Robustness, f64)> {
     let mut robustness = Robustness { factors: vec![1.0; plain.rows()], tolerance: asked };
-    let (mut smoother, effort) = (plain.clone(), meshed.then_some(Effort::ROWS_ONLY));
-    let (mut done, unit) = (0, unit(plain));
-    let rounding = ROUNDING * unit;
+    let (effort, rounding) = (meshed.then_some(Effort::ROWS_ONLY), ROUNDING * unit);
+    let (mut done, mut largest, mut least) = (0, 0.0_f64, unit);
     while done < rounds {
         let tolerance = robustness.tolerance;
         let mesh = mesh_of(&Fitted { smoother: &smoother, tolerance }, effort, exec)?;
@@ -58,6 +88,8 @@ pub fn reweigh(
         if meshed && tolerance > 2.0 * robustness.tolerance && scale > rounding {
             continue;
         }
+        let [low, high] = simd::range(&residuals);
+        (largest, least) = (largest.max(-low).max(high), least.min(scale.max(rounding)));
         let per_cutoff = 1.0 / (CUTOFF * scale.max(rounding));
         robustness.factors =
             residuals.into_iter().map(|residual| bisquare(residual.abs() * per_cutoff)).collect();
@@ -67,7 +99,7 @@ pub fn reweigh(
         }
         exec.advance(1);
     }
-    Ok(robustness)
+    Ok((robustness, largest / least))
 }
 
 #[inline]
@@ -116,7 +148,7 @@ pub fn residuals(smoother: &Smoother, mesh: Option<&Mesh>, exec: &Exec) -> Resul
 }
 
 /// The median size of `residuals`; or the mean, if most rows are fitted exactly.
-fn typical_size(residuals: &[f64], rounding: f64) -> f64 {
+pub fn typical_size(residuals: &[f64], rounding: f64) -> f64 {
     let median = median_size(residuals);
     if median > rounding { median } else { crate::num::stats::average(residuals, None, f64::abs) }
 }

@@ -25,7 +25,8 @@ impl Lines {
     #[inline]
     pub fn make_room(&mut self, len: usize) {
         if len > self.len {
-            self.len = len.max(self.len + self.len / 2).next_multiple_of(LINE);
+            // Memory that is never written costs nothing, and writing to fresh memory is slow.
+            self.len = len.max(4 * self.len).next_multiple_of(LINE);
             self.store = crate::num::memory::zeros(self.len + LINE);
             self.offset = self.store.as_ptr().align_offset(LINE * size_of::<f64>()).min(LINE);
         }

@@ -10,6 +10,7 @@ mod lines;
 mod moments;
 mod radius;
 mod roughness;
+mod tiles;
 mod window;
 
 use std::sync::Arc;
@@ -265,7 +266,11 @@ impl Smoother {
     /// Sums and factors the normal equations, and returns the least share of a term's sum of
     /// squares that the earlier terms leave.
     fn factor(&self, work: &mut Work) -> f64 {
-        moments::normal_equations(self, work);
+        if moments::fits_in_registers(self.dims(), work.polynomial.degree) {
+            moments::normal_equations(self, work);
+        } else {
+            tiles::normal_equations(self, work);
+        }
         let Polynomial { matrix, at_point, dual: squares, .. } = &mut work.polynomial;
         let size = squares.len();
         for term in 0..size {

@@ -27,7 +27,7 @@ pub struct RowSums {
 macro_rules! by_shape {
     ($pass:ident($simd:ident, $smoother:ident, $work:ident $(, $more:expr)*), $sums:ident) => {
         by_shape!(@ $pass($simd, $smoother, $work, [$($more),*]), $sums;
-            (1, 0) (1, 1) (1, 2) (2, 0) (2, 1) (2, 2) (3, 1) (3, 2))
+            (1, 0) (1, 1) (1, 2) (2, 0) (2, 1) (2, 2) (3, 1) (3, 2) (4, 1) (4, 2))
     };
     (@ $pass:ident($simd:ident, $smoother:ident, $work:ident, $more:tt), $sums:ident; $(($dims:literal, $degree:literal))*) => {{
         let Work { window, polynomial, spill } = $work;
@@ -117,6 +117,12 @@ kernel! {
     }
 }
 
+/// Whether [`normal_equations`] applies.
+#[inline(always)]
+pub const fn fits_in_registers(dims: usize, degree: usize) -> bool {
+    dims <= 4 && terms(dims, degree) <= 6
+}
+
 const fn product_sums(dims: usize, degree: usize) -> usize {
     terms(dims, degree) * (terms(dims, degree) + 3) / 2
 }
@@ -133,6 +139,7 @@ fn sum_products<S: Simd>(
 ) {
     let (dims, size, y) = (shape.columns.len(), shape.size(), S::as_simd_f64s(&smoother.y).0);
     let frame = [&polynomial.centre[..dims], &polynomial.unit[..dims]];
+    assert!(fits_in_registers(dims, shape.degree));
     // Each term has a run of sums: its product with y, then with the terms up to itself.
     let first = |term: usize| term * (term + 3) / 2;
     for (&place, &weight) in window.vectors.iter().zip(S::as_simd_f64s(&window.weights).0) {

@@ -61,9 +61,9 @@ pub struct Cells<'a> {
 }
 
 impl<'a> Cells<'a> {
-    /// One cell around all rows, whose corners are still to be fitted.
-    pub fn new(exact: &'a dyn Exact) -> Result<Self> {
-        let grid = Grid::around(exact.smoother())?;
+    /// One cell around the rows, whose corners are still to be fitted.
+    pub fn new(exact: &'a dyn Exact, whole: bool) -> Result<Self> {
+        let grid = Grid::around(exact.smoother(), whole)?;
         let stride = HEADER + exact.fields() * (2 + grid.dims());
         let (cells, points, idle, known, probes) = Default::default();
         let ties = exact.smoother().typical_ties();

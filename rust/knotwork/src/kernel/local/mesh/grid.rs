@@ -6,6 +6,7 @@ use super::MAX_DIMS;
 use crate::Result;
 use crate::error::intact;
 use crate::kdtree::KdTree;
+use crate::kernel::local::axes::resolvable;
 use crate::kernel::local::exact::{Point, Smoother};
 use crate::serial::checked_serde;
 
@@ -37,18 +38,27 @@ checked_serde!(Grid);
 
 impl Grid {
     /// The rows' box, cut at each level along the axis on which a cell is widest for the smoother.
-    pub fn around(smoother: &Smoother) -> Result<Self> {
+    /// Unless the box has to be `whole`, it leaves out rows that are too far off to resolve the others.
+    pub fn around(smoother: &Smoother, whole: bool) -> Result<Self> {
         /// An axis goes before an earlier one only if it is wider by more than rounding could make it.
         const CLEARLY: f64 = 1.001;
         let (tree, dims) = (&smoother.tree, smoother.dims());
-        let (low, mut high) = (tree.low(KdTree::ROOT).to_vec(), tree.high(KdTree::ROOT).to_vec());
+        let (mut low, mut high) =
+            (tree.low(KdTree::ROOT).to_vec(), tree.high(KdTree::ROOT).to_vec());
         for axis in 0..dims {
+            let (column, ends) = (tree.column(axis), [low[axis], high[axis]]);
+            let detail = smoother.span.map_or(smoother.distance.0[axis].recip(), |_| 0.0);
+            if !whole && let Some([from, to]) = resolvable(column, ends, detail) {
+                let near: Vec<f64> =
+                    column.iter().copied().filter(|at| (from..=to).contains(at)).collect();
+                [low[axis], high[axis]] = crate::num::simd::range(&near);
+            }
             if high[axis] == low[axis] {
                 high[axis] += smoother.extent(axis);
             }
         }
         let mut widths: Point =
-            (0..dims).map(|axis| smoother.extent(axis) * smoother.distance.0[axis]).collect();
+            (0..dims).map(|axis| (high[axis] - low[axis]) * smoother.distance.0[axis]).collect();
         let (mut axes, mut halvings) = (Vec::new(), [0; MAX_DIMS]);
         loop {
             let axis = (1..dims).fold(0, |widest, axis| {

@@ -17,6 +17,8 @@ const DETAIL_MARGIN: f64 = 0.85;
 const TRUSTED_GAIN: f64 = 8.0;
 /// Halving a cell takes about this many probes in the end. If its rows cost less, they are few.
 const PROBES_A_HALVING: usize = 6;
+/// A cell is expected to take at most this many halvings.
+const MAX_FORESEEN: f64 = 8.0;
 /// No mesh takes more exact fits than this.
 const MAX_PROBES: usize = 1 << 20;
 /// Of those, cells with few rows get no more than this.
@@ -37,15 +39,20 @@ pub struct Effort {
     pub spare_share: f64,
     /// Whether cells of different sizes must join without a step.
     pub continuous: bool,
+    /// Whether the mesh should cover every row, even where exact fits would be quicker.
+    pub whole: bool,
 }
 
 impl Effort {
     /// For values at the training rows alone.
-    pub const ROWS_ONLY: Self = Self { spare_time: 0.0, spare_share: 0.0, continuous: false };
+    pub const ROWS_ONLY: Self =
+        Self { spare_time: 0.0, spare_share: 0.0, continuous: false, whole: false };
     /// For a mesh that only saves time.
-    pub const THRIFTY: Self = Self { spare_time: 3e6, spare_share: 0.5, continuous: true };
+    pub const THRIFTY: Self =
+        Self { spare_time: 3e6, spare_share: 0.5, continuous: true, whole: false };
     /// For a mesh that was asked for, and so should cover its box.
-    pub const THOROUGH: Self = Self { spare_time: 1e9, spare_share: 1.0, continuous: true };
+    pub const THOROUGH: Self =
+        Self { spare_time: 1e9, spare_share: 1.0, continuous: true, whole: true };
 }
 
 /// Cells that failed: with many rows, with some, and with none.
@@ -62,7 +69,7 @@ struct Refiner<'a> {
 
 /// A mesh of the fields of `exact`, within their tolerances outside its gaps.
 pub fn refine(exact: &dyn Exact, effort: Effort, exec: &Exec) -> Result<Mesh> {
-    let mut cells = Cells::new(exact)?;
+    let mut cells = Cells::new(exact, effort.whole)?;
     cells.fit(exec)?;
     let elements = vec![0.0; cells.elements_len()];
     let mut refiner =
@@ -94,7 +101,11 @@ impl Refiner<'_> {
             self.cells.cells[index].state = State::Gap;
             return;
         }
-        let many = PROBES_A_HALVING * self.cells.exact.effort();
+        // A cell that is still far off, as beside collinear rows, will take several halvings.
+        let surplus = cell.surpluses[..self.cells.grid.dims()].iter().fold(0.0, |a, &b| b.max(a));
+        let halvings = (f64::from(surplus) / TRUSTED_GAIN).sqrt().clamp(1.0, MAX_FORESEEN);
+        let halvings = if self.effort.whole { 1 } else { halvings as usize };
+        let many = halvings * PROBES_A_HALVING * self.cells.exact.effort();
         let class = match self.cells.rows_in(cell, many) {
             0 => 2,
             rows => usize::from(rows < many),
