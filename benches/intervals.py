@@ -1,12 +1,13 @@
 """The coverage of 90% prediction intervals on rows that neither fit nor calibration saw."""
 
+import warnings
 from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import clone
 
-from benches.tables import DESIGN, held_out, read
+from benches.tables import DESIGN, Source, held_out, read
 from knotwork import M5, Cubist, Earth
 
 LEVEL = 0.9
@@ -14,6 +15,18 @@ MODELS = [Earth(), Earth(max_degree=2), Cubist(), Cubist(n_committees=5, neighbo
 # Enough to measure coverage to half a point; more rows only take longer.
 MOST_ROWS = 5000
 SEEDS = 5
+# These took no part in the design of the method.
+FURTHER: list[Source] = [
+    ("AER", "Journals", "price", ("title", "publisher")),
+    ("mosaicData", "RailTrail", "volume", ()),
+    ("DAAG", "ais", "pcBfat", ("lbm",)),
+    ("palmerpenguins", "penguins", "body_mass_g", ()),
+    ("openintro", "bdims", "wgt", ()),
+    ("wooldridge", "wage2", "lwage", ("wage",)),
+    ("ISLR", "College", "Grad.Rate", ()),
+    ("AER", "PhDPublications", "articles", ()),
+    ("Ecdat", "Cigar", "sales", ()),
+]
 
 Floats = NDArray[np.float64]
 Noise = Callable[[np.random.Generator, Floats, Floats], Floats]
@@ -37,10 +50,10 @@ def _header(first: str) -> None:
     print("|---" * (1 + len(MODELS)) + "|")
 
 
-def real_tables() -> None:
+def real_tables(sources: list[Source]) -> None:
     """Five outer folds, each with its own fit and calibration."""
     _header("Table (rows)")
-    for source in DESIGN:
+    for source in sources:
         X, y = read(source)
         rows = np.sort(np.random.default_rng(0).permutation(len(y))[:MOST_ROWS])
         X, y, cells = X.iloc[rows], y.iloc[rows], []
@@ -84,5 +97,7 @@ def growing_variance() -> None:
 
 
 if __name__ == "__main__":
-    real_tables()
+    warnings.filterwarnings("ignore", "column .* has a level")
+    real_tables(DESIGN)
+    real_tables(FURTHER)
     growing_variance()

@@ -154,9 +154,9 @@ def hold_out(
     offset: Column | None,
     fold: tuple[IntArray, IntArray],
     call: Call,
-) -> tuple[IntArray, FloatArray]: ...
+) -> tuple[IntArray, list[FloatArray]]: ...
 def calibrate(
-    model: Model, data: Data, folds: list[tuple[IntArray, FloatArray]], call: Call
+    model: Model, data: Data, folds: list[tuple[IntArray, list[FloatArray]]], call: Call
 ) -> Model: ...
 def predict_interval(
     model: Model, x: Frame, call: Call, level: float, offset: Column | None

@@ -116,6 +116,6 @@ def _hold_out(
     data: Data,
     offset: Column | None,
     fold: Split,
-) -> tuple[IntArray, FloatArray]:
+) -> tuple[IntArray, list[FloatArray]]:
     with progress(f"{model.name} fold", verbose) as move:
         return _core.hold_out(model, settings, data, offset, fold, (n_jobs, move))

@@ -173,7 +173,14 @@ def test_bad_input_names_its_cause_and_leaves_the_calibration():
         ({"cv": [([0, 1], [300])]}, "cv names row 300"),
         ({"cv": [([0, 1], [-1])]}, "cv names row -1"),
         ({"cv": []}, "cv has no fold"),
-        ({"cv": 1}, "n_splits=2 or more"),
+        ({"cv": 1}, "cv must be at least 2 folds, but is 1"),
+        ({"cv": 301}, "cv=301 cannot split these 300 rows"),
+        ({"groups": np.arange(300) % 2}, "cv=5 cannot split .* groups: 2"),
+        ({"groups": [1, 2]}, "groups has 2 rows, but X has 300"),
+        ({"cv": "loo"}, "cv must be a number of folds, .* but is 'loo'"),
+        ({"cv": 2.5}, "cv must be a number of folds, .* but is 2.5"),
+        ({"cv": (1, 0)}, "cv must be .* its item 0 is 1"),
+        ({"cv": [([0.5], [1])]}, "cv must be .* its item 0 is"),
     ]:
         with pytest.raises(ValueError, match=message):
             model.calibrate(**{"X": X, "y": y} | arguments)
@@ -185,6 +192,7 @@ def test_bad_input_names_its_cause_and_leaves_the_calibration():
     [
         lambda part: part.update(bands=[]),
         lambda part: part.update(bounds=[1, 0]),
+        lambda part: part["bands"][0].update(trusted=["NaN", 1]),
         lambda part: part["bands"][0]["scores"].pop(),
         lambda part: part["bands"][0]["scores"].reverse(),
         lambda part: part["bands"][0]["spread"]["common"][0].update(feature=3),

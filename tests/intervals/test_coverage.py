@@ -43,17 +43,25 @@ def intervals(model, X, y, level=0.9, **options):
 
 
 @settings(max_examples=12)
-@given(st.integers(0, 2**32), st.integers(60, 199), st.floats(0, 5), st.floats(0.3, 0.95))
-def test_limits_equal_the_reference(seed, rows, growth, level):
+@given(
+    st.integers(0, 2**32),
+    st.integers(60, 199),
+    st.booleans(),
+    st.floats(0, 5),
+    st.floats(0.3, 0.95),
+)
+def test_limits_equal_the_reference(seed, rows, strays, growth, level):
     # Below 200 rows no score is thinned away.
     rng = np.random.default_rng(seed)
     X, new = rng.uniform(size=(rows, 2)), rng.uniform(-0.2, 1.2, size=(30, 2))
     X[:, 1] = X[:, 1].round(1)
     y = 8 * X[:, 0] + np.exp(growth * (X[:, 1] - 1)) * rng.gumbel(size=rows)
+    X[:2, 0] += strays * np.array([2, -2])
     parts = np.arange(rows) % 3
     model = Earth(linvars=[0, 1]).fit(X, y).calibrate(X, y, PredefinedSplit(parts))
     held_out = cross_val_predict(model, X, y, cv=PredefinedSplit(parts))
-    expected = reference.intervals(X, y, held_out, parts, new, model.predict(new), level)
+    fitted, predicted = model.predict(X), model.predict(new)
+    expected = reference.intervals(X, y, held_out, fitted, parts, new, predicted, level)
     np.testing.assert_allclose(model.predict_interval(new, level), expected, rtol=0, atol=1e-8)
 
 
@@ -129,14 +137,35 @@ def test_counts_follow_their_exposure():
     assert np.abs(by_thirds(offset[TEST], covered(limits, y[TEST])) - 0.9).max() < 0.06
 
 
-def test_rare_counts_keep_zero_inside():
-    rng = np.random.default_rng(6)
+@pytest.mark.parametrize("seed", [4, 6, 7])
+@pytest.mark.parametrize("base", [-3.5, -2.5])
+def test_rare_counts_keep_zero_inside(base, seed):
+    rng = np.random.default_rng(seed)
     X = rng.uniform(size=(ROWS, 2))
-    y = rng.poisson(np.exp(3 * X[:, 0] - 3.5))
+    y = rng.poisson(np.exp(3 * X[:, 0] + base))
     limits = intervals(Earth(family="poisson"), X, y)
-    assert (limits[:, 0] == 0).mean() > 0.9
-    # Whole counts tie, which errs towards covering more: 84% are 0, and 98% are 0 or 1.
-    assert 0.88 < covered(limits, y[TEST]).mean() < np.mean(y <= 1)
+    hits = covered(limits, y[TEST])
+    assert (limits[:, 0] == 0).mean() > 0.97
+    assert abs(hits.mean() - 0.9) < 0.03
+    assert np.abs(by_thirds(X[TEST, 0], hits) - 0.9).max() < 0.06
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_the_interval_of_a_stray_prediction_reaches_back(sign):
+    # The response levels off, but one row in 200 lies far along the line that the model must fit.
+    rng = np.random.default_rng(10)
+    X = rng.uniform(size=(ROWS, 1))
+    X[::200] = 2 + 2 * X[::200]
+    y = sign * rng.normal(10 * np.minimum(X[:, 0], 1))
+    hits = covered(intervals(Earth(linvars=[0]), X, y), y[TEST])
+    assert hits[X[TEST, 0] > 1].mean() > 0.84
+    assert abs(hits.mean() - 0.9) < 0.03
+
+
+def test_a_model_that_has_its_rows_by_heart_keeps_its_coverage():
+    X, y = growing(11)
+    hits = covered(intervals(Cubist(neighbors=1), X, y, cv=2), y[TEST])
+    assert abs(hits.mean() - 0.9) < 0.03
 
 
 def test_amounts_stay_positive_and_lean_upwards():

@@ -84,20 +84,42 @@ def _trial(inputs, errors, parts):
         spreads[parts == part] = _spread(inputs, errors, parts != part)(inputs[:, parts == part])
     whole = _spread(inputs, errors, np.ones(len(errors), bool))
     spreads = np.clip(spreads, whole(inputs) / 4, whole(inputs) * 4)
-    own = np.where(errors > 0, spreads[:, 1], spreads[:, 0])
-    scores = np.abs(errors) / own
-    reach = np.quantile(scores, 0.9 - 1e-12, method="inverted_cdf")
-    loss = np.sum(reach * spreads.sum(axis=1) + 20 * np.maximum(np.abs(errors) - reach * own, 0))
-    return loss, scores, whole
+    scores = _scores(errors, spreads)
+    margins = np.quantile(scores, 0.9 - 1e-12, method="inverted_cdf") * spreads
+    return _loss(errors, -margins[:, 0], margins[:, 1]), scores, margins, whole
 
 
-def intervals(X, y, held_out, parts, new_X, new_predictions, level):
-    """The limits for new rows, from each row's held-out prediction and its fold."""
+def _scores(errors, spreads):
+    return np.abs(errors) / np.where(errors > 0, spreads[:, 1], spreads[:, 0])
+
+
+def _loss(y, low, high):
+    return np.sum(high - low + 20 * np.abs(y - np.clip(y, low, high)))
+
+
+def _greatest_trusted(y, predictions, below, above):
+    def loss(end):
+        return _loss(y, np.minimum(predictions, end) - below, predictions + above)
+
+    ends = np.r_[predictions, y + below]
+    losses = np.array([loss(end) for end in ends])
+    best = ends[losses < losses.min() + 1e-8].max()
+    is_real = loss(best) < loss(np.inf) - 20 * np.mean(below + above)
+    return best if is_real else predictions.max()
+
+
+def intervals(X, y, held_out, fitted, parts, new_X, new_predictions, level):
+    """The limits for new rows, from each row's held-out and fitted value, and its fold."""
     inputs, errors = np.vstack([held_out, X.T]), y - held_out
     trials = [_trial(chosen, errors, parts) for chosen in (inputs[:1], inputs)]
-    _, scores, spread = min(trials, key=lambda trial: trial[0])
-    reach = np.sort(scores)[int(np.ceil(level * (len(y) + 1) - 1e-9)) - 1]
-    return new_predictions[:, None] + reach * spread(np.vstack([new_predictions, new_X.T])) * [
-        -1,
-        1,
-    ]
+    _, scores, margins, spread = min(trials, key=lambda trial: trial[0])
+    scores = np.r_[scores, _scores(y - fitted, spread(np.vstack([fitted, X.T])))]
+    kept = 1 - 1 / len(np.unique(parts))
+    share = min((1 - kept) / (1 + kept), 1 / 9)
+    order = np.argsort(scores)
+    ranks = np.cumsum(np.repeat([1 - share, share], len(y))[order])
+    reach = scores[order][np.searchsorted(ranks, level * (len(y) + 1) - 1e-9)]
+    high = _greatest_trusted(y, held_out, *margins.T)
+    low = -_greatest_trusted(-y, -held_out, *margins.T[::-1])
+    starts = np.c_[np.minimum(new_predictions, high), np.maximum(new_predictions, low)]
+    return starts + reach * spread(np.vstack([new_predictions, new_X.T])) * [-1, 1]

@@ -14,7 +14,7 @@ use crate::model::PyModel;
 use crate::output::{Floats, score_rows};
 
 type Rows<'py> = PyReadonlyArray1<'py, i64>;
-type PyHeldOut<'py> = (Bound<'py, PyArray1<i64>>, Bound<'py, PyArray1<f64>>);
+type PyHeldOut<'py> = (Bound<'py, PyArray1<i64>>, [Bound<'py, PyArray1<f64>>; 2]);
 
 /// The parameters of an estimator that Python can calibrate.
 enum Params {
@@ -55,7 +55,8 @@ fn offsets(offset: Option<PyColumn<'_>>) -> PyResult<Option<Vec<f64>>> {
     offset.map(|offset| Ok(offset.column()?.to_vec())).transpose()
 }
 
-/// Fits one fold with `settings`, and returns the rows that it tested and their predictions.
+/// Fits one fold with `settings`, and returns the rows that it tested, and their held-out and
+/// fitted values.
 #[pyfunction]
 fn hold_out<'py>(
     model: &PyModel,
@@ -74,7 +75,7 @@ fn hold_out<'py>(
         })
     })?;
     let tested = PyArray1::from_iter(py, held.rows.iter().map(|&row| row as i64));
-    Ok((tested, PyArray1::from_vec(py, held.predictions)))
+    Ok((tested, [held.predictions, held.fitted].map(|values| PyArray1::from_vec(py, values))))
 }
 
 #[pyfunction]
@@ -82,11 +83,12 @@ fn calibrate<'py>(
     py: Python<'py>,
     model: &PyModel,
     data: PyData<'py>,
-    folds: Vec<(Rows<'py>, PyReadonlyArray1<'py, f64>)>,
+    folds: Vec<(Rows<'py>, [PyReadonlyArray1<'py, f64>; 2])>,
     call: Call,
 ) -> PyResult<PyModel> {
-    let held = folds.iter().map(|(tested, predictions)| {
-        Ok(HeldOut { rows: rows(tested)?, predictions: predictions.as_array().to_vec() })
+    let held = folds.iter().map(|(tested, values)| {
+        let [predictions, fitted] = values.each_ref().map(|values| values.as_array().to_vec());
+        Ok(HeldOut { rows: rows(tested)?, predictions, fitted })
     });
     let held = held.collect::<PyResult<Vec<_>>>()?;
     data.with(|data| call.run(py, |exec| model.0.calibrate_from(data, &held, exec).map(PyModel)))

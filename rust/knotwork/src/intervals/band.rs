@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::curve::Input;
 use super::held_out::{PARTS, Pool};
 use super::spread::{Errors, Spread};
+use super::trusted::Trusted;
 use crate::error::intact;
 use crate::num::{simd, sort, stats};
 use crate::{Error, Exec, Result};
@@ -15,6 +16,12 @@ const THINNING: f64 = 0.005;
 const LEVEL_SLACK: f64 = 1e-12;
 /// The usual level, at which two spreads are compared.
 const USUAL_LEVEL: f64 = 0.9;
+/// What a miss costs in the interval score at that level, beside 1 for the width.
+const MISS_CHARGE: f64 = 2.0 / (1.0 - USUAL_LEVEL);
+/// With more than this share of the responses at their least, as with rare counts or claims, the
+/// errors below merely repeat the prediction. A spread for each side would then give every row the
+/// same score.
+const MOST_AT_FLOOR: f64 = 0.2;
 /// The scores are applied to the spread of all rows, so a part's spread is held within this factor
 /// of that. It strays further only where a few rows hold all the error.
 const MOST_STRAY: f64 = 4.0;
@@ -43,7 +50,7 @@ impl Scale {
 
     /// The response that has this `error`.
     #[inline]
-    pub fn shifted(self, prediction: f64, error: f64) -> f64 {
+    fn shifted(self, prediction: f64, error: f64) -> f64 {
         match self {
             Self::Linear => prediction + error,
             Self::Count => prediction + error * prediction.sqrt(),
@@ -56,6 +63,8 @@ impl Scale {
 #[serde(deny_unknown_fields)]
 pub(super) struct Band {
     spread: Spread,
+    #[serde(default)]
+    trusted: Trusted,
     /// Ascending. The interval at a level up to `levels[i]` reaches `scores[i]` spreads.
     levels: Vec<f64>,
     scores: Vec<f64>,
@@ -64,7 +73,7 @@ pub(super) struct Band {
 impl Band {
     pub fn new(pool: &Pool, output: usize, scale: Scale, exec: &Exec) -> Result<Self> {
         let (outcomes, width) = (&pool.outcomes[output], pool.levels.len());
-        let errors: Vec<f64> = outcomes.iter().map(|&[y, fit]| scale.error(y, fit)).collect();
+        let errors: Vec<f64> = outcomes.iter().map(|&[y, held, _]| scale.error(y, held)).collect();
         let predictions: Vec<f64> = outcomes.iter().map(|outcome| outcome[1]).collect();
         let inputs = exec.map(1 + width, |at| match at.checked_sub(1) {
             None => Input::new(None, &predictions, None),
@@ -73,8 +82,16 @@ impl Band {
                 Input::new(Some(feature), &values, pool.levels[feature])
             }
         })?;
-        let rows =
-            Errors { errors: &errors, predictions: &predictions, x: &pool.x, inputs: &inputs };
+        let responses: Vec<f64> = outcomes.iter().map(|outcome| outcome[0]).collect();
+        let floor = responses.iter().copied().fold(f64::INFINITY, f64::min);
+        let at_floor = stats::average(&responses, Some(&pool.weights), |y| f64::from(y == floor));
+        let rows = Errors {
+            errors: &errors,
+            predictions: &predictions,
+            x: &pool.x,
+            inputs: &inputs,
+            two_sided: at_floor <= MOST_AT_FLOOR,
+        };
 
         // Errors that are alike within a group make features seem to matter. They stay in only if
         // that narrows the intervals in parts that the spread did not see.
@@ -83,9 +100,23 @@ impl Band {
             || Trial::new(pool, &rows, inputs.len(), exec),
         );
         let (plain, full) = (plain?, full?);
-        let best = if full.loss < plain.loss { full } else { plain };
-        let (levels, scores) = quantiles(&best.scores, &pool.weights);
-        Ok(Self { spread: best.spread, levels, scores })
+        let Trial { spread, mut scores, margins, .. } =
+            if full.loss < plain.loss { full } else { plain };
+
+        // On the other scales a prediction grows with its exposure, however far.
+        let trusted = match scale {
+            Scale::Linear => {
+                Trusted::new(&responses, &predictions, &margins, &pool.weights, MISS_CHARGE)
+            }
+            _ => Trusted::default(),
+        };
+        scores.extend(outcomes.iter().enumerate().map(|(row, &[y, _, fitted])| {
+            score(scale.error(y, fitted), spread.at(fitted, |at| rows.feature(row, at)))
+        }));
+        let shares = [1.0 - pool.fitted_share, pool.fitted_share];
+        let weights = shares.iter().flat_map(|share| pool.weights.iter().map(move |w| w * share));
+        let (levels, scores) = quantiles(&scores, &weights.collect::<Vec<_>>());
+        Ok(Self { spread, trusted, levels, scores })
     }
 
     pub fn check(&self, width: usize) -> Result<()> {
@@ -93,12 +124,22 @@ impl Band {
         intact(paired && self.levels.is_sorted(), "ascending levels, each with a score")?;
         let finite = self.scores[0] >= 0.0 && simd::all_finite(&self.scores);
         intact(finite && self.scores.is_sorted(), "finite scores that ascend from 0 or more")?;
+        intact(self.trusted.0.iter().all(|end| !end.is_nan()), "a trusted range of numbers")?;
         self.spread.check(width)
     }
 
+    /// The limits that lie `reach` spreads from `prediction`.
     #[inline]
-    pub fn spreads(&self, prediction: f64, feature: impl Fn(usize) -> f64 + Copy) -> [f64; 2] {
-        self.spread.at(prediction, feature)
+    pub fn limits(
+        &self,
+        scale: Scale,
+        prediction: f64,
+        feature: impl Fn(usize) -> f64 + Copy,
+        reach: f64,
+    ) -> [f64; 2] {
+        let [below, above] = self.spread.at(prediction, feature);
+        let [low, high] = self.trusted.starts(prediction);
+        [scale.shifted(low, reach * -below), scale.shifted(high, reach * above)]
     }
 
     /// How many spreads the interval reaches at `level`.
@@ -120,6 +161,8 @@ struct Trial {
     /// The spread of all rows.
     spread: Spread,
     scores: Vec<f64>,
+    /// How far each row's interval reaches below and above, at the usual level.
+    margins: Vec<[f64; 2]>,
     /// The interval score of Gneiting and Raftery (2007): the width, plus a charge for each miss.
     loss: f64,
 }
@@ -130,7 +173,6 @@ impl Trial {
         let whole = Spread::new(rows, &pool.weights, inputs, exec)?;
         let count = rows.errors.len();
         let (mut scores, mut spreads) = (vec![0.0; count], vec![[0.0; 2]; count]);
-        let side = |row: usize| usize::from(rows.errors[row] > 0.0);
         for part in (0..PARTS).filter(|part| pool.parts.contains(part)) {
             let other = |(&own, &weight): (&usize, &f64)| if own == part { 0.0 } else { weight };
             let weights: Vec<f64> = pool.parts.iter().zip(&pool.weights).map(other).collect();
@@ -140,19 +182,23 @@ impl Trial {
                     .map(|spread| spread.at(rows.predictions[row], |at| rows.feature(row, at)));
                 spreads[row] =
                     [0, 1].map(|at| own[at].max(all[at] / MOST_STRAY).min(all[at] * MOST_STRAY));
-                if rows.errors[row] != 0.0 {
-                    scores[row] = rows.errors[row].abs() / spreads[row][side(row)];
-                }
+                scores[row] = score(rows.errors[row], spreads[row]);
             }
         }
         let [reach] = stats::quantiles(&scores, Some(&pool.weights), [USUAL_LEVEL]);
+        let margins: Vec<[f64; 2]> = spreads.iter().map(|own| own.map(|s| reach * s)).collect();
         let loss = |row: usize| {
-            let miss = (rows.errors[row].abs() - reach * spreads[row][side(row)]).max(0.0);
-            let width = reach * (spreads[row][0] + spreads[row][1]);
-            pool.weights[row] * (width + 2.0 / (1.0 - USUAL_LEVEL) * miss)
+            let (error, [below, above]) = (rows.errors[row], margins[row]);
+            let miss = (error - above).max(-error - below).max(0.0);
+            pool.weights[row] * (below + above + MISS_CHARGE * miss)
         };
-        Ok(Self { spread: whole, loss: (0..count).map(loss).sum(), scores })
+        Ok(Self { spread: whole, loss: (0..count).map(loss).sum(), scores, margins })
     }
+}
+
+/// An error in units of the spread on its side.
+fn score(error: f64, spreads: [f64; 2]) -> f64 {
+    if error == 0.0 { 0.0 } else { error.abs() / spreads[usize::from(error > 0.0)] }
 }
 
 /// The ascending scores, thinned, each with the level that it attains. The new row counts as one
@@ -188,7 +234,7 @@ mod tests {
         fn a_level_gets_its_conformal_rank_or_slightly_more(count in 100..5000_u32, level in 0.01..0.99) {
             let ranks: Vec<f64> = (1..=count).rev().map(f64::from).collect();
             let (levels, scores) = quantiles(&ranks, &vec![1.0; ranks.len()]);
-            let rank = Band { spread: Spread::default(), levels, scores }.reach(level)?;
+            let rank = Band { spread: Spread::default(), trusted: Trusted::default(), levels, scores }.reach(level)?;
             let rows = f64::from(count + 1);
             let exact = (level * rows).ceil();
             prop_assert!(exact <= rank && rank <= exact + THINNING * (rows - exact + 1.0));

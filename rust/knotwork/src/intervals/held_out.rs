@@ -6,6 +6,10 @@ use crate::{Column, Data, Error, Exec, Frame, Model, Result, Task, Training};
 /// The spread is itself cross-fitted, on at most this many parts of the rows.
 pub(super) const PARTS: usize = 5;
 
+/// The most weight that the errors of the fit itself get: their due with five folds. Coverage can
+/// then fall by no more than an eighth of the misses, even if the model has its rows by heart.
+const MOST_FITTED_SHARE: f64 = 1.0 / 9.0;
+
 /// Fits a fold's model.
 pub type Refit<'a> = dyn Fn(&Data<'_>) -> Result<Model> + 'a;
 
@@ -16,6 +20,8 @@ pub struct HeldOut {
     pub rows: Vec<usize>,
     /// Their predictions, row-major.
     pub predictions: Vec<f64>,
+    /// Their predictions by the model that is being calibrated, likewise.
+    pub fitted: Vec<f64>,
 }
 
 impl HeldOut {
@@ -51,10 +57,12 @@ impl HeldOut {
         if rows.is_empty() || weights.iter().all(|&weight| weight == 0.0) {
             return Ok(Self::default());
         }
-        let fitted = refit(&Data { x: &x, y: data.y.clone(), weights: Some((&weights).into()) })?;
+        let own = refit(&Data { x: &x, y: data.y.clone(), weights: Some((&weights).into()) })?;
         let offset: Option<Vec<f64>> = offset.map(|all| rows.iter().map(|&row| all[row]).collect());
-        let predict = |x: &Frame<'_>| fitted.predict_offset(x, offset.as_deref(), exec);
-        Ok(Self { predictions: with_rows(&x, &rows, predict)?, rows })
+        let [predictions, fitted] = with_rows(&x, &rows, |x| {
+            [&own, model].map(|model| model.predict_offset(x, offset.as_deref(), exec))
+        });
+        Ok(Self { rows, predictions: predictions?, fitted: fitted? })
     }
 }
 
@@ -64,8 +72,12 @@ pub(super) struct Pool {
     pub x: Vec<f64>,
     /// The number of levels of each feature that is a category.
     pub levels: Vec<Option<usize>>,
-    /// For each output, each row's response and prediction.
-    pub outcomes: Vec<Vec<[f64; 2]>>,
+    /// For each output, each row's response, held-out prediction and fitted value.
+    pub outcomes: Vec<Vec<[f64; 3]>>,
+    /// A fold's model learns from a share f of the rows, so it errs more on new rows than the whole
+    /// model will, which errs less on its own rows. To first order the two cancel if the latter
+    /// get this share of the weight, (1 - f) / (1 + f).
+    pub fitted_share: f64,
     /// Their sum is the number of equally weighted, distinct rows that would say as much.
     pub weights: Vec<f64>,
     /// Each row's part, below [`PARTS`]. Parts are whole folds, so that groups stay together.
@@ -81,15 +93,18 @@ impl Pool {
         let (mut rows, mut parts) = (Vec::new(), Vec::new());
         let (mut repeats, mut first_part) = (vec![0.0; targets.rows], vec![None; targets.rows]);
         for (index, fold) in folds.iter().enumerate() {
-            if fold.predictions.len() != fold.rows.len() * outputs {
+            if [fold.predictions.len(), fold.fitted.len()] != [fold.rows.len() * outputs; 2] {
                 return Err(Error::Data(format!("fold {index} lacks a prediction for each row")));
             }
-            for (&row, predictions) in fold.rows.iter().zip(fold.predictions.chunks(outputs)) {
+            let pairs = fold.predictions.chunks(outputs).zip(fold.fitted.chunks(outputs));
+            for (&row, (predictions, fitted)) in fold.rows.iter().zip(pairs) {
                 // A row without any value has no prediction.
-                let scored = predictions.iter().all(|prediction| !prediction.is_nan());
+                let scored =
+                    predictions.iter().chain(fitted).all(|prediction| !prediction.is_nan());
                 let Some(at) = place(&places, row)?.filter(|_| scored) else { continue };
                 for (output, outcomes) in outcomes.iter_mut().enumerate() {
-                    outcomes.push([targets.y[output * targets.rows + at], predictions[output]]);
+                    let response = targets.y[output * targets.rows + at];
+                    outcomes.push([response, predictions[output], fitted[output]]);
                 }
                 let part = if folds.len() > 1 { index } else { rows.len() } % PARTS;
                 parts.push(*first_part[at].get_or_insert(part));
@@ -109,7 +124,9 @@ impl Pool {
         let (coded, _) = with_rows(&x, &given, |x| model.schema().coder(x)?.to_rows(exec))?;
         let features = model.schema().features().iter();
         let levels = features.map(|feature| feature.levels().map(<[String]>::len)).collect();
-        Ok(Self { x: coded, levels, outcomes, weights: weights.collect(), parts })
+        let left_out = rows.len() as f64 / (folds.len() * targets.rows) as f64;
+        let fitted_share = (left_out / (2.0 - left_out)).min(MOST_FITTED_SHARE);
+        Ok(Self { x: coded, levels, outcomes, fitted_share, weights: weights.collect(), parts })
     }
 }
 

@@ -3,7 +3,8 @@
 //! Each fold's model predicts the rows that it did not see. The size of those errors is modelled as
 //! a *spread* below and above the prediction, which varies with the prediction and the features. An
 //! error over its spread is a *score*, and the interval at a level reaches as many spreads from the
-//! prediction as that quantile of the scores. Beside the fits, the cost is a sort of each column.
+//! prediction as that quantile of the scores. The interval of a prediction beyond those that the
+//! held-out rows bear out reaches back to them. Beside the fits, the cost is a sort of each column.
 //!
 //! ```
 //! use knotwork::num::folds;
@@ -27,6 +28,7 @@ mod band;
 mod curve;
 mod held_out;
 mod spread;
+mod trusted;
 
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
@@ -85,11 +87,8 @@ impl Calibration {
     ) {
         let [least, greatest] = self.bounds;
         for (at, out) in out.chunks_exact_mut(2).enumerate() {
-            let [below, above] = self.bands[at].spreads(predictions[at], feature);
-            for (out, spread) in out.iter_mut().zip([-below, above]) {
-                let limit = self.scale.shifted(predictions[at], reaches[at] * spread);
-                *out = limit.clamp(least, greatest);
-            }
+            let limits = self.bands[at].limits(self.scale, predictions[at], feature, reaches[at]);
+            out.copy_from_slice(&limits.map(|limit| limit.clamp(least, greatest)));
         }
     }
 }

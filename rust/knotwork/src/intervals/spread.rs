@@ -47,6 +47,8 @@ pub(super) struct Errors<'a> {
     pub x: &'a [f64],
     /// The prediction, and then each feature.
     pub inputs: &'a [Input],
+    /// Whether the errors below and above the prediction may differ in size.
+    pub two_sided: bool,
 }
 
 impl Errors<'_> {
@@ -126,7 +128,8 @@ impl Spread {
             let own =
                 |(error, &weight): (&f64, &f64)| if error * sign > 0.0 { weight } else { 0.0 };
             let weights: Vec<f64> = rows.errors.iter().zip(weights).map(own).collect();
-            Sizes::new(&roots, &weights).map_or(Side { constant, curve: None }, |sizes| {
+            let sizes = Sizes::new(&roots, &weights).filter(|_| rows.two_sided);
+            sizes.map_or(Side { constant, curve: None }, |sizes| {
                 let best = sizes.best_curve(&rows.inputs[0], &weights, sizes.charge);
                 let doubt = SIDE_PRIOR_ROWS / (SIDE_PRIOR_ROWS + simd::sum(&weights));
                 let constant = sizes.mean * (constant / sizes.mean).powf(doubt);
