@@ -130,6 +130,19 @@ def test_plain_dates_decimals_and_nan(dialect):
 
 
 @pytest.mark.parametrize("dialect", DIALECTS)
+def test_levels_that_are_single_floats_match(dialect):
+    X = pd.DataFrame({"c": pd.Categorical(np.float32([0.1, 0.2, 0.3]))})
+    check(dialect, kw.TreeRegressor().fit(X, [0, 1, 2]), X)
+
+
+def test_empty_text_among_numbers_is_a_gap_in_sqlite():
+    # SQLite's shell imports the gaps of a CSV file so.
+    model = kw.TreeRegressor().fit(pd.DataFrame({"c": [0, 1, np.nan]}), [0, 1, 2])
+    rows = pd.DataFrame({"c": ["0", "1", ""]})
+    assert select("sqlite", [model.to_sql("sqlite")], rows) == [[0, 1, 2]]
+
+
+@pytest.mark.parametrize("dialect", DIALECTS)
 def test_an_absent_column_is_an_error(dialect):
     with pytest.raises(Exception, match=r"no such column|not found|does not exist"):
         select(dialect, [memoriser([1, 2])[1].to_sql(dialect)], pd.DataFrame({"other": [1]}))
@@ -159,6 +172,11 @@ def test_python_reads_plain_and_numpy_values():
     assert predict([Decimal("1.6")]) == predict(np.array([2])) == predict(pd.Series({"c": 2})) == 1
     with pytest.raises(ValueError, match="'c' has inf"):
         predict([np.float32("inf")])
+    for text in ("inf", "n/a"):
+        with pytest.raises(ValueError, match=f"'c' has '{text}'"):
+            predict([text])
+    with pytest.raises(ValueError, match="lacks the column 'c'"):
+        predict({"d": 1})
     with pytest.raises(ValueError, match="the row has 2 values"):
         predict([1, 2])
 

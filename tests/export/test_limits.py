@@ -29,6 +29,19 @@ def test_a_hundred_committees(target):
     check(target, model, X)
 
 
+def test_duckdb_reads_each_column_of_a_large_committee_once():
+    X, y = survey(gaps=True)
+    # The subquery's own names must hide no column.
+    X = X.rename(columns={"slope": "v0", "visits": "V_1"})
+    model = kw.Cubist(n_committees=100).fit(X, y)
+    sql = model.to_sql()
+    assert sql.startswith("(SELECT")
+    assert sql.count('"v0"') <= 3
+    rows = pd.concat([X[:150], X[:50], X[:1].reindex([-1])], ignore_index=True)
+    check("duckdb", model, rows)
+    assert "SELECT" not in kw.Cubist(n_committees=3).fit(X, y).to_sql()
+
+
 @everywhere
 def test_more_terms_than_an_expression_may_be_deep(target):
     rng = np.random.default_rng(0)

@@ -150,6 +150,8 @@ impl Dialect {
                  strftime('%s', substr({c}, 1, 19) || ltrim(substr({c}, 20), '.0123456789')) \
                  ELSE CAST({c} AS REAL) END"
             ),
+            // A gap in an imported CSV file is empty text, which would be cast to 0.
+            (Self::Sqlite, _) => self.double(&format!("NULLIF({c}, '')")),
             _ => self.double(c),
         }
     }
@@ -198,8 +200,11 @@ impl Dialect {
             // JSON is the one type to which every column converts, and which keeps them apart.
             Self::Postgres => {
                 let flags = doubles().filter(|number| [0.0, 1.0].contains(number));
+                // A `real` turns into the fewest digits that name it among singles.
+                let singles = doubles().filter(|&n| f64::from(n as f32) == n && n.fract() != 0.0);
                 let all = (labels().map(|label| serde_json::Value::from(label).to_string()))
                     .chain(numbers(&|number| format!("{number:?}")))
+                    .chain(singles.map(|number| format!("{:?}", number as f32)))
                     .chain(flags.map(|number| (number == 1.0).to_string()));
                 let all: Vec<String> = all.map(|json| self.text(&json)).collect();
                 format!("to_jsonb({c}) IN ({})", all.join(", "))

@@ -62,19 +62,19 @@ impl<'a> Writer<'a> {
         let required = if schema.gaps() == Gaps::Refuse { ", required=True" } else { "" };
         for (&at, &filled) in &self.used {
             let feature = self.feature(at);
-            let cell = format!("cell({at}, {}{required})", text(feature.name()));
-            let reading = match feature.kind() {
+            let reader = match feature.kind() {
                 Kind::Category(labels) => {
                     let entry = |&(key, code): &(f64, f64)| {
                         format!("{}: {}", number(key), text(&labels[code as usize]))
                     };
                     let entries: Vec<String> = feature.numbered().iter().map(entry).collect();
-                    format!("_level({cell}, {{{}}})", entries.join(", "))
+                    format!("_level, {{{}}}", entries.join(", "))
                 }
-                Kind::Date | Kind::Duration => format!("_seconds({cell})"),
-                Kind::Number | Kind::Empty => format!("_number({cell})"),
+                Kind::Date | Kind::Duration => "_seconds".to_owned(),
+                Kind::Number | Kind::Empty => "_number".to_owned(),
             };
-            body += &format!("    x{at} = {reading}\n");
+            body +=
+                &format!("    x{at} = cell({at}, {}, {reader}{required})\n", text(feature.name()));
             if filled {
                 let typical = number(feature.typical());
                 body += &format!("    filled{at} = {typical} if isnan(x{at}) else x{at}\n");

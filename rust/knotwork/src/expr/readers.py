@@ -4,34 +4,38 @@ from numbers import Number
 
 
 def _cells(row, width):
-    """Return a reader of a mapping by name, or of a sequence by position. Gaps become None."""
+    """Return a reader of a mapping by name, or of a sequence by position."""
     named = hasattr(row, "keys")
     if not named and len(row) != width:
         raise ValueError(f"the row has {len(row)} values, but the model has {width} columns")
 
-    def cell(position, name, required=False):
+    def cell(position, name, read, *options, required=False):
+        if named and name not in row.keys():  # noqa: SIM118
+            raise ValueError(f"the row lacks the column {name!r}")
         value = row[name if named else position]
         if value is None or type(value).__name__ == "NAType" or value != value:
             if required:
                 raise ValueError(f"column {name!r} has a missing value; fill it in")
-            return None
-        if value in (inf, -inf):
-            raise ValueError(f"column {name!r} has {value}; values must be finite")
-        return value
+            return None if read is _level else nan
+        try:
+            return read(value, *options)
+        except (TypeError, ValueError) as error:
+            shown = repr(value) if isinstance(value, str) else value
+            raise ValueError(f"column {name!r} has {shown}; {error}") from None
 
     return cell
 
 
 def _number(value):
-    return nan if value is None else float(value)
+    if not -inf < float(value) < inf:
+        raise ValueError("values must be finite")
+    return float(value)
 
 
 def _level(value, numbered):
     """Return the label of a level. A number finds the level that spells it."""
-    if value is None:
-        return None
     if isinstance(value, Number) and not isinstance(value, bool):
-        return numbered.get(float(value), str(value))
+        return numbered.get(_number(value), str(value))
     return value.decode() if isinstance(value, bytes) else str(value)
 
 

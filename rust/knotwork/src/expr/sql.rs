@@ -1,6 +1,6 @@
-//! A formula as one SQL expression, without subqueries, so that it fits wherever a column does.
+//! A formula as one SQL expression, which fits wherever a column does.
 
-use std::cell::{OnceCell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::{BTreeMap, HashMap};
 
 use super::infix::{chain, grouped, joined, spacing};
@@ -8,6 +8,10 @@ use super::tree::{Function, Operator};
 use super::{Cond, Dialect, Expr, Formula, Labels};
 use crate::error::require;
 use crate::{Error, Feature, Predictor, Result};
+
+/// DuckDB's time to plan grows faster than the expression, and passes a second or two when it reads
+/// columns this often. A subquery then reads each once, at the price of a join.
+const MOST_DUCKDB_READS: usize = 4000;
 
 /// Which SQL [`Model::to_sql`](crate::Model::to_sql) writes. A [`Dialect`] converts into it.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -44,8 +48,12 @@ impl Formula {
             accepted: format!("the position of one of the model's {count} outputs"),
             found: options.output.map_or("not given".to_owned(), |at| at.to_string()),
         })?;
-        let writer = Writer::new(model, options)?;
-        let text = writer.expr(wanted, 1);
+        let mut writer = Writer::new(model, options)?;
+        let mut text = writer.expr(wanted, 1);
+        let (count, distinct) = (writer.read_count.get(), writer.reads.borrow().len());
+        if options.dialect == Dialect::DuckDb && count > MOST_DUCKDB_READS.max(4 * distinct) {
+            text = writer.subquery(wanted);
+        }
         // Brackets make it one operand, whatever the user writes around it.
         writer.failure.into_inner().map_or(Ok(format!("({text})")), Err)
     }
@@ -62,6 +70,11 @@ struct Writer<'a> {
     names: Vec<(&'a str, Option<&'a str>)>,
     /// For each feature, the number that names each of its levels.
     numbers: Vec<OnceCell<Vec<Option<f64>>>>,
+    /// Each distinct way in which a column has been read, and its number.
+    reads: RefCell<HashMap<String, usize>>,
+    read_count: Cell<usize>,
+    /// In a subquery, this and its number stand for a read.
+    alias: Option<String>,
     /// The first name or label that could not be written. Those that go unused do no harm.
     failure: RefCell<Option<Error>>,
 }
@@ -92,8 +105,37 @@ impl<'a> Writer<'a> {
             prefix: table.map(|table| table + ".").unwrap_or_default(),
             names,
             numbers: vec![OnceCell::new(); features.len()],
+            reads: RefCell::default(),
+            read_count: Cell::default(),
+            alias: None,
             failure: RefCell::default(),
         })
+    }
+
+    /// `expr` over a row that holds each of its reads, which must be known by now.
+    fn subquery(&mut self, expr: &Expr) -> String {
+        // An alias would hide a column or table of the same name.
+        let mut alias = "v".to_owned();
+        let names =
+            || self.names.iter().map(|name| name.0).chain([self.prefix.trim_start_matches('"')]);
+        while names().any(|name| self.dialect.identity(name).starts_with(&alias)) {
+            alias.push('_');
+        }
+        let mut row = vec![String::new(); self.reads.borrow().len()];
+        for (read, &at) in self.reads.borrow().iter() {
+            row[at] = format!("{read} AS {alias}{at}");
+        }
+        self.alias = Some(alias);
+        format!("SELECT {}\nFROM (SELECT\n  {})", self.expr(expr, 1), row.join(",\n  "))
+    }
+
+    /// Notes `text`, which depends on one column alone, and gives what stands for it.
+    fn read(&self, text: String) -> String {
+        self.read_count.set(self.read_count.get() + 1);
+        let mut reads = self.reads.borrow_mut();
+        let next = reads.len();
+        let at = *reads.entry(text.clone()).or_insert(next);
+        self.alias.as_ref().map_or(text, |alias| format!("{alias}{at}"))
     }
 
     fn fail(&self, error: Error) -> String {
@@ -134,10 +176,10 @@ impl<'a> Writer<'a> {
         match expr {
             Expr::Number(number) => self.dialect.number(*number),
             Expr::Class(at) => self.class(*at),
-            Expr::Column(feature) => self.nullable(*feature),
+            Expr::Column(feature) => self.read(self.nullable(*feature)),
             Expr::Filled(feature) => {
                 let typical = self.dialect.number(self.features[*feature].typical());
-                format!("COALESCE({}, {typical})", self.nullable(*feature))
+                self.read(format!("COALESCE({}, {typical})", self.nullable(*feature)))
             }
             Expr::Chain(operator, operands) => {
                 chain(*operator, operands, Some(indent), &operator_of, &mut |part| inner(part))
@@ -168,14 +210,23 @@ impl<'a> Writer<'a> {
     }
 
     fn mean(&self, proposals: &[(Cond, Expr)], otherwise: f64, indent: usize) -> String {
+        let otherwise = self.dialect.number(otherwise);
+        let arms =
+            proposals.iter().map(|(when, value)| (self.cond(when), self.expr(value, indent + 1)));
+        // A mean that skips NULLs needs each condition only once.
+        if self.dialect == Dialect::DuckDb {
+            let values: Vec<_> =
+                arms.map(|(when, value)| format!("CASE WHEN {when} THEN {value} END")).collect();
+            let list = values.join(&format!(",{}", spacing(&values, indent)));
+            return format!("COALESCE(list_avg([{list}]), {otherwise})");
+        }
         let (mut values, mut counts) = (Vec::new(), Vec::new());
-        for (when, value) in proposals {
-            let (when, value) = (self.cond(when), self.expr(value, indent + 1));
+        for (when, value) in arms {
             values.push(format!("CASE WHEN {when} THEN {value} ELSE 0 END"));
             counts.push(format!("CASE WHEN {when} THEN 1 ELSE 0 END"));
         }
         let [total, count] = [values, counts].map(|parts| joined("+", parts, Some(indent)));
-        format!("COALESCE(({total}) / NULLIF({count}, 0), {})", self.dialect.number(otherwise))
+        format!("COALESCE(({total}) / NULLIF({count}, 0), {otherwise})")
     }
 
     fn cond(&self, cond: &Cond) -> String {
@@ -189,12 +240,12 @@ impl<'a> Writer<'a> {
             // Engines sort NaN above every number, so it fails this test just as NULL does.
             Cond::AtMost(Expr::Column(feature), limit) => {
                 let kind = self.features[*feature].kind();
-                compare(self.dialect.read(&self.column(*feature), kind), "<=", limit)
+                compare(self.read(self.dialect.read(&self.column(*feature), kind)), "<=", limit)
             }
             Cond::AtMost(value, limit) => compare(self.expr(value, 1), "<=", limit),
             Cond::Above(value, limit) => compare(self.expr(value, 1), ">", limit),
-            Cond::Gap(feature) => format!("{} IS NULL", self.nullable(*feature)),
-            Cond::Present(feature) => format!("{} IS NOT NULL", self.nullable(*feature)),
+            Cond::Gap(feature) => format!("{} IS NULL", self.read(self.nullable(*feature))),
+            Cond::Present(feature) => format!("{} IS NOT NULL", self.read(self.nullable(*feature))),
             Cond::Among(feature, codes) => self.among(*feature, codes),
             Cond::Outside(feature, codes) => {
                 let yes = if self.dialect == Dialect::Sqlite { "1" } else { "TRUE" };
@@ -218,7 +269,7 @@ impl<'a> Writer<'a> {
             numbers
         });
         let levels: Vec<_> = codes.iter().map(|&code| (&*labels[code], numbers[code])).collect();
-        self.dialect.among(&self.column(at), &levels)
+        self.read(self.dialect.among(&self.column(at), &levels))
     }
 }
 
