@@ -108,3 +108,17 @@ def test_the_example_warns_once_and_stops_at_a_bad_line(run):
     warning, error = done.stderr.splitlines()
     assert warning.startswith('warning: column "cover"')
     assert error.startswith('error: line 4: column "rain"')
+
+
+def test_json_rows_as_other_programs_write_them(run):
+    policies = [2**60 + 1, 2**60 + 2]
+    X = pd.DataFrame({"policy": pd.Categorical(policies), "start": pd.Timestamp("2020-01-01")})
+    model = knotwork.TreeRegressor().fit(X, [1, 2])
+    rows = [json.dumps({"policy": policy, "start": "2020-01-01"}) for policy in policies]
+    done = run(model, ["\ufeff" + rows[0] + "\r", rows[1]])
+    assert (done.stdout.split(), done.stderr) == (["1.0", "2.0"], "")
+    for start, message in [
+        (1577836800000, 'column "start" has 1577836800000; an ISO 8601 date'),
+        (np.nan, "write null for a gap"),
+    ]:
+        assert message in run(model, [json.dumps({"policy": 1, "start": start})]).stderr

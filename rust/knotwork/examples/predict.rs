@@ -26,7 +26,7 @@ fn run() -> Result<(), Box<dyn Error>> {
     let (mut line, mut warned) = (Vec::new(), HashSet::new());
     for row in 0.. {
         // A caller that waits for each answer gets it at once; a file is written in large pieces.
-        if input.buffer().is_empty() {
+        if !input.buffer().contains(&b'\n') {
             output.flush()?;
         }
         line.clear();

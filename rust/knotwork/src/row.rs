@@ -4,11 +4,12 @@ use std::collections::{BTreeMap, HashMap};
 use std::ops::Deref;
 
 use serde::Serialize;
+use serde_json::Value as Json;
 use serde_json::value::RawValue;
 use smallvec::SmallVec;
 
 use crate::kernel::{density, local};
-use crate::{Error, Feature, Model, Notice, Result, Value};
+use crate::{Error, Feature, Kind, Model, Notice, Result, Value};
 
 /// A row of up to this many features is arranged on the stack.
 const STACK_VALUES: usize = 128;
@@ -169,17 +170,21 @@ impl Model {
     /// # Ok::<(), knotwork::Error>(())
     /// ```
     pub fn answer_json(&self, json: impl AsRef<[u8]>, level: Option<f64>) -> Result<Answer> {
+        let json = json.as_ref();
+        let json = json.strip_prefix("\u{feff}".as_bytes()).unwrap_or(json);
         // Fields stay unparsed until the model asks for them, so that an error can name its field.
-        let fields: HashMap<String, &RawValue> = serde_json::from_slice(json.as_ref())
-            .map_err(|error| Error::Data(format!("a row must be a JSON object: {error}")))?;
+        let fields: HashMap<String, &RawValue> = serde_json::from_slice(json).map_err(|error| {
+            // Python's `json` writes NaN unasked.
+            let at_nan = json
+                .split(|&byte| byte == b'\n')
+                .nth(error.line().saturating_sub(1))
+                .and_then(|line| line.get(error.column().saturating_sub(1)..))
+                .is_some_and(|rest| rest.starts_with(b"NaN"));
+            let hint = if at_nan { "; JSON has no NaN, so write null for a gap" } else { "" };
+            Error::Data(format!("a row must be a JSON object: {error}{hint}"))
+        })?;
         let parse = |feature: &Feature| {
-            let name = feature.name();
-            let text = fields.get(name).ok_or_else(|| lacking(name))?.get();
-            serde_json::from_str(text).ok().filter(|json| scalar(json).is_some()).ok_or_else(|| {
-                Error::Data(format!(
-                    "column {name:?} has {text:.40}; a finite number, text, a boolean or null is needed"
-                ))
-            })
+            field(feature, fields.get(feature.name()).ok_or_else(|| lacking(feature.name()))?.get())
         };
         let parsed: Vec<_> = self.schema().features().iter().map(parse).collect::<Result<_>>()?;
         self.answer(&parsed.iter().filter_map(scalar).collect::<Vec<_>>(), level)
@@ -209,12 +214,31 @@ impl Model {
     }
 }
 
-fn scalar(json: &serde_json::Value) -> Option<Value<'_>> {
+/// The scalar that the JSON `text` gives for `feature`.
+fn field(feature: &Feature, text: &str) -> Result<Json> {
+    let refused = |needed: &str| {
+        Err(Error::Data(format!("column {:?} has {text:.40}; {needed} is needed", feature.name())))
+    };
+    match (serde_json::from_str(text), feature.kind()) {
+        // Programs count seconds, milliseconds or days, and a number does not say which.
+        (Ok(Json::Number(_) | Json::Bool(_)), Kind::Date) => refused("an ISO 8601 date or null"),
+        // A double would lose the last digits of a long identifier.
+        (Ok(Json::Number(number)), Kind::Category(_))
+            if number.as_i128().is_some_and(|whole| whole.abs() > 1 << f64::MANTISSA_DIGITS) =>
+        {
+            Ok(text.into())
+        }
+        (Ok(json), _) if scalar(&json).is_some() => Ok(json),
+        _ => refused("a finite number, text, a boolean or null"),
+    }
+}
+
+fn scalar(json: &Json) -> Option<Value<'_>> {
     match json {
-        serde_json::Value::Null => Some(Value::Missing),
-        serde_json::Value::Bool(flag) => Some((*flag).into()),
-        serde_json::Value::Number(number) => number.as_f64().map(Value::Number),
-        serde_json::Value::String(text) => Some(Value::Text(text)),
+        Json::Null => Some(Value::Missing),
+        Json::Bool(flag) => Some((*flag).into()),
+        Json::Number(number) => number.as_f64().map(Value::Number),
+        Json::String(text) => Some(Value::Text(text)),
         _ => None,
     }
 }
