@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 import rioxarray
 import xarray as xr
-from distributed import Client, LocalCluster
+from distributed import Client, LocalCluster, Lock
 from scipy.ndimage import gaussian_filter
 
 import knotwork
@@ -60,7 +60,7 @@ def simulate(folder, rng):
 
 def open_covariates(folder):
     def band(name):
-        lazy = rioxarray.open_rasterio(folder / f"{name}.tif", chunks=300, lock=False)
+        lazy = rioxarray.open_rasterio(folder / f"{name}.tif", chunks=256, lock=False)
         return lazy.squeeze("band", drop=True)
 
     return xr.Dataset({name: band(name) for name in ("elevation", "slope", "rain", "cover")})
@@ -88,7 +88,8 @@ def write_map(model, covariates, path):
     )
     layers = xr.concat([carbon.expand_dims(bound=["carbon"]), bounds], "bound")
     layers.attrs["long_name"] = ("carbon", "lower", "upper")
-    layers.rio.to_raster(path, dtype="float32", tiled=True, compress="deflate")
+    # With a lock the workers write their own chunks, so the map need not fit in memory.
+    layers.rio.to_raster(path, dtype="float32", tiled=True, compress="deflate", lock=Lock("map"))
 
 
 def draw(path, samples, picture):
@@ -116,6 +117,7 @@ def main(folder):
             threads_per_worker=1,
             host="127.0.0.1",
             dashboard_address=None,
+            scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
         ) as cluster,
         Client(cluster),
     ):

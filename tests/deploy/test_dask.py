@@ -216,6 +216,37 @@ def test_a_geotiff_keeps_its_place(model, tmp_path):
             assert_array_equal(result[0], expected)
 
 
+def test_packed_bands_must_be_unpacked(model, tmp_path):
+    stack = raster().to_dataarray("band").round().astype("int16").rio.write_crs(32633)
+    stack.attrs = {
+        "long_name": tuple(stack.band.values),
+        "scales": (1, 1, 0.5),
+        "offsets": (0,) * 3,
+    }
+    stack.rio.to_raster(path := tmp_path / "packed.tif")
+    expected = local(model, (stack * np.reshape([1, 1, 0.5], (3, 1, 1))).to_dataset("band"))
+    for options in ({}, {"band_as_variable": True}):
+        with warnings.catch_warnings(action="ignore"):
+            stored = rioxarray.open_rasterio(path, **options)
+            unpacked = rioxarray.open_rasterio(path, mask_and_scale=True, **options)
+            with pytest.raises(ValueError, match=r"'height' is packed, .* mask_and_scale=True"):
+                predict(model, stored)
+            assert_array_equal(predict(model, unpacked), expected)
+
+
+def test_no_data_is_found_whatever_the_type_of_its_mark(model):
+    bands = raster()
+    bands["rain"][0, 0] = -9999.9
+    marked = bands.assign(rain=bands["rain"].assign_attrs(missing_value="-9999.9"))
+    for result in (predict(model, marked), predict(model, bands, nodata=np.float64(-9999.9))):
+        assert np.flatnonzero(np.isnan(result)).tolist() == [0]
+
+
+def test_an_offset_must_be_a_column():
+    with pytest.raises(ValueError, match="make it a column"):
+        predict(knotwork.Earth().fit(X, Y, offset=Y), dd.from_pandas(X, 2), offset=Y)
+
+
 def test_a_pipeline_is_a_model():
     pipeline = make_pipeline(StandardScaler(), knotwork.Earth()).fit(X[NUMBERS], Y)
     expected = pipeline.predict(pixels(raster())[NUMBERS])

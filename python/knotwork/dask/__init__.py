@@ -4,7 +4,7 @@ try:
     from knotwork.dask._predict import predict
 except ModuleNotFoundError as error:
     raise ModuleNotFoundError(
-        f"knotwork.dask needs {error.name}; run install the extra 'dask'",
+        f"knotwork.dask needs {error.name}; install the extra 'dask'",
         name=error.name,
     ) from error
 

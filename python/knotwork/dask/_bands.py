@@ -14,6 +14,8 @@ from knotwork._columns import label
 Legend: TypeAlias = Mapping[float, Any]
 
 _NODATA_ATTRIBUTES = ("_FillValue", "missing_value", "nodata", "nodatavals")
+# Each attribute that says how to unpack stored values, and its value if they need no unpacking.
+_PACKING = {"scale_factor": 1, "scales": 1, "add_offset": 0, "offsets": 0}
 _BAND_DIMENSIONS = ("band", "variable")
 
 
@@ -52,7 +54,14 @@ def find_bands(
     if isinstance(data, xr.Dataset):
         # A scalar among the variables, such as the CRS, is a predictor only by name.
         bands = [data[key] for key, band in data.data_vars.items() if names or band.ndim]
-        own: list[str] | None = [str(band.name) for band in bands]
+        # rioxarray calls a GeoTIFF's bands band_1 and so on, whatever their descriptions.
+        lacking = set(names or ()) - {*data.variables}
+        described = [str(band.attrs.get("long_name")) for band in bands]
+        pairs = zip(bands, described, strict=True)
+        own: list[str] | None = [
+            text if text in lacking and band.name not in (names or ()) else str(band.name)
+            for band, text in pairs
+        ]
     else:
         bands, own = _split(data, dimension, names or [])
     if names is None or own is None:
@@ -90,8 +99,9 @@ def _split(
         )
     count = data.sizes[dimension]
     bands = [data.isel({dimension: at}, drop=True) for at in range(count)]
-    if np.size(fills := data.attrs.get("nodatavals", ())) == count:
-        bands = [band.assign_attrs(nodatavals=f) for band, f in zip(bands, fills, strict=True)]
+    for key in ("nodatavals", "scales", "offsets"):
+        if len(each := np.ravel(data.attrs.get(key, ()))) == count:
+            bands = [band.assign_attrs({key: own}) for band, own in zip(bands, each, strict=True)]
     # GeoTIFF bands are numbered, and rioxarray keeps their descriptions in long_name.
     labels = data.coords[dimension].values if dimension in data.coords else np.arange(0)
     described = np.atleast_1d(data.attrs.get("long_name", ()))
@@ -112,10 +122,19 @@ def reading(
     """How to read ``band`` as the column ``name``, whose ``levels`` are None if it is numeric."""
     if band.dtype.kind not in "fiu":
         return Reading((), legend)
+    for key, neutral in _PACKING.items():
+        if np.any(np.asarray(band.attrs.get(key, neutral)) != neutral):
+            raise ValueError(
+                f"band {name!r} is packed, with {key}={band.attrs[key]}; open the raster with "
+                "mask_and_scale=True, or delete that attribute if the model was fitted to the "
+                "stored values"
+            )
     marks = [np.ravel(band.attrs.get(key, ())).tolist() for key in _NODATA_ATTRIBUTES]
     # A coordinate may well equal the value that marks no data in the bands.
-    marks.append([] if band.name in band.coords else [nodata])
-    fills = {mark for listed in marks for mark in listed if mark is not None and mark == mark}
+    marks.append([] if band.name in band.coords else np.ravel(nodata).tolist())
+    # A plain Python number is compared in the band's own precision.
+    numbers = (float(m) if isinstance(m, str | bytes) else m for listed in marks for m in listed)
+    fills = {mark for mark in numbers if mark is not None and mark == mark}
     if levels is not None and legend is None and not any(map(_is_number, levels)):
         legend = _flags(band.attrs)
         if legend is None:

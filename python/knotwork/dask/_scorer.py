@@ -53,6 +53,11 @@ class Scorer:
         if self.method not in _RESULT_NAMES or not hasattr(model, self.method):
             known = [name for name in _RESULT_NAMES if hasattr(model, name)]
             raise ValueError(f"method must be one of {known} for this model, but is {method!r}")
+        if options.get("offset") is not None:
+            raise ValueError(
+                "offset cannot be divided among chunks; make it a column, as in "
+                "Earth(offset='log_exposure')"
+            )
         self.model, self.options = model, dict(options)
 
     def __call__(self, table: Any) -> NDArray[Any]:
