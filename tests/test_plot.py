@@ -12,6 +12,8 @@ from matplotlib.figure import Figure
 from matplotlib.text import Text
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.exceptions import NotFittedError
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 import knotwork as kw
 from knotwork import plot
@@ -185,6 +187,51 @@ def test_paths_and_segments_show_their_values():
     data = np.repeat([0.0, 3.0], 50)
     plot.segments(kw.fused_signal(data, 5.0), y=data, ax=second)
     assert_allclose(second.lines[0].get_xydata(), [[0, 0.1], [49, 0.1], [50, 2.9], [99, 2.9]])
+
+
+def test_levels_are_in_a_readers_order(ax):
+    zones = pd.DataFrame({"zone": ["z10", "z2", "z2", "z1"] * 30, "x": np.arange(120.0)})
+    model = kw.TreeRegressor().fit(zones, zones.zone.str[1:].astype(float))
+    plot.effects(model, None, "zone", ax=ax)
+    assert [tick.get_text() for tick in ax.get_xticklabels()] == ["z1", "z2", "z10"]
+    assert_allclose(ax.lines[0].get_ydata(), [1, 2, 10])
+    assert_allclose(plot.fit(model, column="x", ax=Figure().subplots()).lines[0].get_ydata(), 2)
+
+
+def test_long_names_leave_room_for_the_plot():
+    matplotlib.use("agg")
+    long = X.assign(**{SOIL: "a long level " * 9 + X[SOIL]}).add_prefix("a long name " * 9)
+    panel, *_ = plot.effects(kw.Earth().fit(long, y), columns=[2, 0])
+    texts(panel)
+    assert panel.get_position().height > 0.4
+    assert len({tick.get_text() for tick in panel.get_xticklabels()}) == 2
+    matplotlib.pyplot.close(panel.figure)
+
+
+def test_a_linear_model_shows_the_columns_that_it_uses():
+    wide = pd.concat([pd.DataFrame(np.eye(300, 12)).add_prefix("unused"), X], axis=1)
+    model = kw.Lasso(0.01).fit(wide, 3 * X[DEPTH] + (X[SOIL] == "_loam"))
+    panels = plot.effects(model, ax=Figure().subplots(9))
+    assert [panel.get_xlabel().replace(r"\$", "$") for panel in panels] == [DEPTH, SOIL]
+
+
+def test_numbers_as_text_are_drawn_at_their_values(earth, ax):
+    plot.residuals(earth, X.astype({DEPTH: str}), y, DEPTH, ax=ax)
+    assert_allclose(ax.collections[0].get_offsets()[:, 0], X[DEPTH])
+
+
+def test_counts_are_not_drawn_below_zero(ax):
+    counts = np.random.default_rng(0).poisson(np.exp(4 * X[DEPTH] + X[COST] - 2))
+    plot.fit(kw.Earth(family="poisson").fit(X, counts), X, counts, COST, ax=ax)
+    assert_array_equal(np.sign(ax.collections[0].get_offsets()[:, 1]), np.sign(counts))
+
+
+def test_a_pipeline_is_a_regressor():
+    first, second = Figure().subplots(2)
+    model = make_pipeline(StandardScaler(), kw.Earth()).fit(X[NUMBERS], y)
+    line = plot.fit(model, X[NUMBERS], y, ax=first).lines[0]
+    assert_allclose(line.get_ydata(), np.sort(model.predict(X[NUMBERS])))
+    assert COST in texts(plot.importance(model, X[NUMBERS], y, ax=second))
 
 
 def test_a_model_of_a_constant_still_draws():

@@ -17,7 +17,9 @@ ACCENT = "C3"
 # More points than this only blacken a plot and slow it down.
 MOST_POINTS = 20_000
 _MOST_TICKS = 40
-_LONGEST_TICK = 40
+_LONGEST_TEXT = 40
+_LETTERS_PER_INCH = 14
+_SLANTED_TICKS_PER_INCH = 5
 
 
 def literal(text: object) -> str:
@@ -39,7 +41,7 @@ def listing(ax: Axes | None, rows: int, width: float = 6.4) -> Axes:
     return axes(ax, (width, max(2.4, 1.4 + 0.25 * min(rows, _MOST_TICKS))))
 
 
-def panels(ax: Any, count: int) -> NDArray[Any]:
+def panels(ax: Any, count: int, height: float) -> NDArray[Any]:
     """``count`` of the given axes, or a new figure's, which share their vertical scale."""
     if ax is not None:
         given = np.ravel(ax)
@@ -50,7 +52,7 @@ def panels(ax: Any, count: int) -> NDArray[Any]:
 
     across = 2 if count == 4 else min(count, 3)
     down = -(-count // across)
-    size = 0.8 + 2.8 * across, 0.3 + 2.4 * down
+    size = 0.8 + 2.8 * across, 0.3 + height * down
     _, grid = plt.subplots(down, across, figsize=size, sharey=True, layout="constrained")
     grid = np.ravel(grid)
     for spare in grid[count:]:
@@ -58,16 +60,33 @@ def panels(ax: Any, count: int) -> NDArray[Any]:
     return grid[:count]
 
 
+def shortened(text: str, most: int = _LONGEST_TEXT) -> str:
+    """``text`` without its middle, if it is too long. Similar names tend to differ at the end."""
+    tail = (most - 1) // 3
+    return text if len(text) <= most else f"{text[: most - 1 - tail]}…{text[-tail:]}"
+
+
+def name_axis(axis: Axis, name: str) -> None:
+    """Label an axis, with as much of ``name`` as it has room for."""
+    axis.set_label_text(literal(shortened(name, max(int(_LETTERS_PER_INCH * _inches(axis)), 24))))
+
+
 def name_ticks(axis: Axis, names: Iterable[object]) -> None:
     """Label the positions 0, 1, ... of an axis, or every so many of a long list."""
-    texts = [str(name) for name in names]
-    texts = [t if len(t) <= _LONGEST_TICK else t[: _LONGEST_TICK - 1] + "…" for t in texts]
-    across = axis.axis_name == "x"  # type: ignore[attr-defined]
-    step = max(1, -(-len(texts) // (_MOST_TICKS // 2 if across else _MOST_TICKS)))
+    across = axis is axis.axes.xaxis
+    # Slanted text takes its room from the height of the plot.
+    texts = [shortened(str(name) or '""', _LONGEST_TEXT // (1 + across)) for name in names]
+    room = max(int(_SLANTED_TICKS_PER_INCH * _inches(axis)), 1) if across else _MOST_TICKS
+    step = max(1, -(-len(texts) // room))
     crowded = across and len(texts) * max(map(len, texts), default=0) > 24
     slant: dict[str, Any] = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"}
     shown = [literal(text) for text in texts[::step]]
     axis.set_ticks(range(0, len(texts), step), shown, **(slant if crowded else {}))
+
+
+def _inches(axis: Axis) -> float:
+    box = axis.axes.bbox
+    return (box.width if axis is axis.axes.xaxis else box.height) / axis.axes.figure.dpi
 
 
 def bars(ax: Axes | None, names: Sequence[Any], values: FloatArray, top: int) -> Axes:

@@ -47,7 +47,8 @@ def effects(
     names = output_names(model)
     # The first of two classes mirrors the second.
     first = int(hasattr(model, "classes_") and len(names) == 2)
-    drawn = canvas.panels(ax, len(shown))
+    has_long_ticks = any(len(level) > 8 for variable in shown for level in variable.levels or ())
+    drawn = canvas.panels(ax, len(shown), 3.2 if has_long_ticks else 2.4)
     for panel, variable in zip(drawn, shown, strict=True):
         knots = _knots(model, variable)
         # A value just past each knot keeps a step upright.
@@ -151,13 +152,21 @@ def output_names(model: Any) -> list[str]:
 
 
 def _important(model: Any, variables: Variables) -> list[Variable]:
-    order = canvas.largest(importances(model, len(variables)), _MOST_PANELS)
+    order = canvas.largest(importances(model, variables), _MOST_PANELS)
     return [variables[at] for at in order] or variables[:1]
 
 
-def importances(model: Any, count: int) -> FloatArray:
-    """The model's importances by its first criterion, or all alike if it has none."""
-    found = getattr(model, "feature_importances_", np.ones(count))
+def importances(model: Any, variables: Variables) -> FloatArray:
+    """The model's importances by its first criterion, or all alike if it has none.
+
+    In a linear model they are how far each column can move the prediction.
+    """
+    if hasattr(model, "sparse_coef_"):
+        ends = np.cumsum([len(variable.levels or "1") for variable in variables])
+        parts = zip(variables, np.split(np.atleast_2d(model.coef_), ends[:-1], axis=1), strict=True)
+        spans = [np.ptp(b, axis=1) if v.levels else abs(b) * (v.high - v.low) for v, b in parts]
+        return np.array([span.sum() for span in spans])
+    found = getattr(model, "feature_importances_", np.ones(len(variables)))
     return np.asarray(next(iter(found.values())) if isinstance(found, dict) else found)
 
 
@@ -167,7 +176,7 @@ def _strongest_pair(model: Any, variables: Variables) -> list[Variable]:
         for at in np.argsort(-sizes):
             if len(set(anova["variables"][at])) == 2:
                 return variables.pick(anova["variables"][at])
-    order = np.argsort(-importances(model, len(variables)), kind="stable")
+    order = np.argsort(-importances(model, variables), kind="stable")
     return [variables[at] for at in order[:2]]
 
 

@@ -78,18 +78,23 @@ def importance(
         The most columns to show.
     ax : axes, optional
     """
-    variables = Variables(model)
     if X is None:
         canvas.needed(model, "feature_importances_", "models with importances, or needs X and y")
-        values, measure = importances(model, len(variables)), "share of importance"
+        variables, measure = Variables(model), "share of importance"
+        names, values = [variable.name for variable in variables], importances(model, variables)
     else:
         from sklearn.inspection import permutation_importance
 
-        coded = variables.read(X)
-        rows = variables.vary(coded, {})
-        values = permutation_importance(model, rows, y, random_state=0).importances_mean
+        if y is None:
+            raise ValueError("X is given without y")
+        if _is_ours(model):
+            variables = Variables(model)
+            names, X = [v.name for v in variables], variables.vary(variables.read(X), {})
+        else:
+            names = list(getattr(X, "columns", [f"x{at}" for at in range(np.shape(X)[1])]))
+        values = permutation_importance(model, X, y, random_state=0).importances_mean
         measure = f"fall in {'accuracy' if hasattr(model, 'classes_') else 'R²'} when shuffled"
-    ax = canvas.bars(ax, [variable.name for variable in variables], values, top)
+    ax = canvas.bars(ax, names, values, top)
     ax.set_xlabel(measure)
     return ax
 
@@ -116,7 +121,7 @@ def fit(
     X, y : rows and their responses, optional
     column : name or position, optional
         The horizontal axis. Any other columns stay at their training mean or commonest level, and
-        each point is then its residual added to the curve.
+        each point is then its residual added to the curve, or under a log link multiplied in.
     level : float or None, default=0.9
         The band's coverage; None draws no band.
     output : int, default=0
@@ -125,7 +130,6 @@ def fit(
     **predict_params
         For ``predict`` and ``predict_interval`` on the rows of ``X``, such as ``offset``.
     """
-    variables = Variables(model)
     if X is None and y is not None:
         raise ValueError("y is given without X")
     predicted = np.empty(0) if X is None else _predictions(model, X, output, predict_params)
@@ -134,7 +138,8 @@ def fit(
     if y is not None:
         observed, name = response(y, len(predicted), output)
 
-    if column is not None or len(variables) == 1:
+    if column is not None or (_is_ours(model) and model.n_features_in_ == 1):
+        variables = Variables(model)
         variable = variables.find(0 if column is None else column)
         x = np.empty(0) if X is None else variables.read(X)[:, variable.position]
         grid = variable.grid(400)
@@ -143,7 +148,11 @@ def fit(
         rows = variables.vary(variables.typical(), {variable.position: grid})
         curve, band = _predictions(model, rows, output, {}), _band(model, rows, level, output, {})
         if y is not None and (len(variables) > 1 or predict_params):
-            observed = observed - predicted + np.interp(x, grid, curve)
+            typical = np.interp(x, grid, curve)
+            is_ratio = getattr(model, "family", None) in ("poisson", "gamma")
+            observed = (
+                observed / predicted * typical if is_ratio else observed - predicted + typical
+            )
             name += ", other columns held typical"
     elif X is not None:
         variable = Variable(0, "rows, ranked by prediction", None)
@@ -154,7 +163,7 @@ def fit(
         band = _band(model, X, level, output, predict_params)
         band = None if band is None else band[shown]
     else:
-        raise ValueError(f"the model has {len(variables)} columns, so the plot needs X or column")
+        raise ValueError("the plot of this model needs X or column")
 
     ax = canvas.axes(ax)
     if y is not None:
@@ -162,8 +171,14 @@ def fit(
     covering = f"{100 * (level or 0):g}% interval"
     _curve(ax, variable, variable.placed(grid), curve, "fit", band, covering)
     variable.label(ax.xaxis)
-    ax.set_ylabel(canvas.literal(name))
+    canvas.name_axis(ax.yaxis, name)
     return ax
+
+
+def _is_ours(model: Any) -> bool:
+    """Whether a fitted model knows its columns' kinds and ranges, as a pipeline does not."""
+    canvas.needed(model, "predict", "a regressor or classifier")
+    return hasattr(model, "_model")
 
 
 def _predictions(model: Any, X: TableLike, output: int, params: dict[str, Any]) -> FloatArray:

@@ -35,7 +35,7 @@ def rule_coverage(model: Any, committee: int = 1, *, top: int = 12, ax: Axes | N
     tests = np.flatnonzero((splits["committee"] == committee) & (splits["dir"] != ""))
     counts = np.array([np.sum(splits["variable"][tests] == v.name) for v in variables], float)
     shown = [variables[at] for at in canvas.largest(counts, top)]
-    ax = canvas.listing(ax, len(own), max(4.8, 2.4 + 0.8 * len(shown)))
+    ax = canvas.listing(ax, len(own) + 3, max(4.8, 2.4 + 0.8 * len(shown)))
     for across, variable in enumerate(shown):
         tested = tests[splits["variable"][tests] == variable.name]
         start = across - _CELL / 2
@@ -78,7 +78,7 @@ def coefficients(model: Any, committee: int = 1, *, top: int = 20, ax: Axes | No
     slopes = np.column_stack([table[v.name] * (v.high - v.low) for v in variables])
     slopes = slopes[_member(model.rules_, committee)] if is_cubist else slopes
     shown = np.sort(canvas.largest(np.nansum(np.abs(slopes), axis=0), top))
-    ax = canvas.listing(ax, len(slopes) + 3, max(4.8, 2.4 + 0.4 * len(shown)))
+    ax = canvas.listing(ax, len(slopes) + 6, max(4.8, 2.4 + 0.4 * len(shown)))
     if len(shown):
         # A rule that covers a sliver of a column can have a slope that would wash out the others.
         reach = np.nanquantile(np.abs(slopes[:, shown]), 0.95)

@@ -1,10 +1,13 @@
 """A model's columns as the axes of a plot, and made-up rows to score along them.
 
-Values here are coded as in the crate: seconds for times, and positions for levels.
+Values here are coded as in the crate: seconds for times, and positions for levels. The levels are
+in a reader's order, though, with 2 before 10.
 """
 
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -15,7 +18,7 @@ from numpy.typing import NDArray
 from knotwork._columns import as_column, label
 from knotwork._frames import as_frame, as_target
 from knotwork._types import Column, FloatArray, Frame, Kind, TableLike, VectorLike
-from knotwork.plot._canvas import literal, name_ticks, needed
+from knotwork.plot._canvas import name_axis, name_ticks, needed
 
 ColumnRef: TypeAlias = int | str
 
@@ -57,7 +60,7 @@ class Variable:
 
     def label(self, axis: Axis) -> None:
         """Give ``axis`` this column's name and ticks."""
-        axis.set_label_text(literal(self.name) + (" (s)" if self.kind == "duration" else ""))
+        name_axis(axis, self.name + (" (s)" if self.kind == "duration" else ""))
         if self.levels:
             name_ticks(axis, self.levels)
         elif self.kind == "date":
@@ -67,14 +70,34 @@ class Variable:
     def code(self, column: Column) -> FloatArray:
         """A column of the user's, coded. Unseen levels are gaps."""
         values, kind = column
-        if not self.levels:
+        if not self.levels and not isinstance(kind, list):
             return values.astype(np.float64)
         if not isinstance(kind, list):
             distinct, values = np.unique(values, return_inverse=True)
             kind = [label(value) for value in distinct]
-        codes = {level: float(code) for code, level in enumerate(self.levels)}
-        lookup = np.array([*(codes.get(level, np.nan) for level in kind), np.nan])
-        return lookup.take(np.nan_to_num(values, nan=-1).astype(int))
+        if self.levels:
+            codes = {level: float(code) for code, level in enumerate(self.levels)}
+            known = [codes.get(level, np.nan) for level in kind]
+        else:
+            known = [self._spelt(text) for text in kind]
+        return np.array([*known, np.nan]).take(np.nan_to_num(values, nan=-1).astype(int))
+
+    def _spelt(self, text: str) -> float:
+        """The number or date that ``text`` spells."""
+        try:
+            if self.kind != "date":
+                return float({"False": "0", "True": "1"}.get(text, text))
+            time = datetime.fromisoformat(text)
+            return time.replace(tzinfo=time.tzinfo or UTC).timestamp()
+        except ValueError:
+            wanted = f"{self.kind or 'number'}s"
+            raise ValueError(f"column {self.name!r} has {text!r}, but held {wanted}") from None
+
+
+def _reading_order(level: str) -> list[Any]:
+    """Text and numbers by turns."""
+    parts = re.split(r"((?:(?<!\w)-)?[0-9]+(?:\.[0-9]+)?)", level)
+    return [float(part) if at % 2 else part for at, part in enumerate(parts)]
 
 
 def _times(seconds: FloatArray, dtype: str) -> NDArray[Any]:
@@ -92,11 +115,11 @@ class Variables(list[Variable]):
     def __init__(self, model: Any) -> None:
         core = needed(model, "_model", "a knotwork estimator")
         names, self.named = core.features
-        described = enumerate(zip(names, core.columns, strict=True))
-        super().__init__(
-            Variable(at, name, kind, typical, *ends)
-            for at, (name, (kind, typical, ends)) in described
-        )
+        for name, (kind, typical, ends) in zip(names, core.columns, strict=True):
+            if isinstance(kind, list):
+                commonest, kind = kind[int(typical)], sorted(kind, key=_reading_order)
+                typical = kind.index(commonest)
+            self.append(Variable(len(self), name, kind, typical, *ends))
 
     def find(self, column: ColumnRef) -> Variable:
         """The column with this name or position."""
