@@ -165,6 +165,7 @@ CASES = [
     named("grids", lambda: grid("epanechnikov", 1_000_000, 2, 256, 1)),
     named("grids", lambda: grid("gaussian", 50_000, 3, 64, 1)),
     named("grids", lambda: grid("exponential", 50_000, 2, 256, 1)),
+    named("grids", lambda: grid("exponential", 50_000, 3, 64, 1)),
     selection,
     naive_bayes,
 ]

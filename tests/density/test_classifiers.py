@@ -218,3 +218,11 @@ def test_a_file_whose_labels_overflow_their_type_is_refused(tmp_path):
     path.write_text(json.dumps(file))
     with pytest.raises(ValueError, match="invalid model file"):
         load(path)
+
+
+def test_many_classes_are_refused_and_many_levels_are_not_all_printed():
+    with pytest.raises(ValueError, match="10001 classes; the limit is 10000"):
+        KernelNB().fit(np.arange(10_001.0)[:, None], np.arange(10_001))
+    model = KernelNB().fit(pd.DataFrame({"id": [f"n{k}" for k in range(500)]}), np.arange(500) % 2)
+    assert len(model.summary().splitlines()) < 50
+    assert len(model.level_probabilities_["level"]) == 500

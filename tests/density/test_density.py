@@ -190,13 +190,13 @@ def test_the_grid_of_a_huge_constant_column_holds_its_density(d, bandwidth):
 
 def test_bandwidths_are_matched_by_name():
     X = pd.DataFrame(uniform(30, 2) * [1, 9], columns=["a", "b"])
-    for given, expected in [
+    for bandwidth, expected in [
         (X.std()[::-1], X.std()),
         ({"b": 2, "a": 1}, [1, 2]),
         (X[["b", "a"]].cov(), X.cov()),
         (pd.Series([3, 4]), [3, 4]),
     ]:
-        np.testing.assert_allclose(KernelDensity(bandwidth=given).fit(X).bandwidth_, expected)
+        np.testing.assert_allclose(KernelDensity(bandwidth=bandwidth).fit(X).bandwidth_, expected)
     with pytest.raises(ValueError, match="bandwidth must name each of"):
         KernelDensity(bandwidth=pd.Series({"a": 1, "c": 2})).fit(X)
 

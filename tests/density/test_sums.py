@@ -147,3 +147,14 @@ def test_a_frame_of_covariances_serves_as_the_bandwidth_matrix():
     X = pd.DataFrame(np.random.default_rng(0).normal(size=(50, 2)), columns=["a", "b"])
     expected = kernel_sum(X, bandwidth=X.cov().to_numpy())
     np.testing.assert_array_equal(kernel_sum(X, bandwidth=X.cov()), expected)
+
+
+@pytest.mark.parametrize("d", [2, 3])
+def test_a_wide_epanechnikov_kernel_sums_whole_nodes_exactly(d):
+    rng = np.random.default_rng(0)
+    X, values = 1e6 + rng.normal(size=(6000, d)), rng.normal(size=6000)
+    settings = {"kernel": "epanechnikov", "bandwidth": 2.5, "values": values}
+    heights = np.maximum(1 - ((X[:50, None] - X) ** 2).sum(axis=2) / 2.5**2, 0)
+    np.testing.assert_allclose(kernel_sum(X, X[:50], **settings), heights @ values, atol=1e-10)
+    found = kernel_sum(X, leave_one_out=True, **settings)[:50]
+    np.testing.assert_allclose(found, heights @ values - values[:50], atol=1e-10)

@@ -8,6 +8,7 @@
 //! | series on a lattice | the Gaussian in 1 to 3 dimensions, where points are crowded | constant |
 //! | Taylor series of nodes | the exponential, and the Gaussian's tails, on a line | log n |
 //! | sliding sums | compact kernels on a line | log n |
+//! | moments of nodes | the tophat and Epanechnikov kernels in 2 or 3 dimensions | the points near the edge |
 //! | direct SIMD sums | all else | the points within reach |
 //!
 //! [`grid_sums`] serves regular grids without a tree.
@@ -18,6 +19,7 @@ mod grid;
 mod lattice;
 mod moments;
 mod pairs;
+mod parabola;
 mod patches;
 mod sliding;
 mod sources;
@@ -35,6 +37,7 @@ use smallvec::SmallVec;
 pub(crate) use grid::checked_grid_sums;
 pub use grid::{GridAxis, grid_sums};
 use pairs::Pairs;
+use parabola::Parabolas;
 use patches::Patches;
 use sliding::Sliding;
 pub use sources::Sources;
@@ -162,6 +165,7 @@ pub struct KernelSum {
     support: f64,
     patches: Option<Patches>,
     sliding: Option<Sliding>,
+    parabolas: Option<Parabolas>,
 }
 
 impl KernelSum {
@@ -183,7 +187,10 @@ impl KernelSum {
         };
         let sliding =
             (dims == 1 && kernel.is_compact()).then(|| Sliding::new(&sources, kernel, bandwidth));
-        Ok(Self { sources, options, pairs, budget, support, patches, sliding })
+        let parabolic = (kernel, metric) == (Kernel::Epanechnikov, Metric::Euclidean)
+            && (2..=lattice::MAX_DIMS).contains(&dims);
+        let parabolas = parabolic.then(|| Parabolas::new(&sources));
+        Ok(Self { sources, options, pairs, budget, support, patches, sliding, parabolas })
     }
 
     /// The points.

@@ -96,13 +96,18 @@ impl KernelSum {
     fn summarise(&self, node: usize, tally: &mut Tally, scratch: &mut Scratch) -> bool {
         /// Keeps a box whose corner is on the edge, give or take rounding, from counting as inside.
         const INSIDE: f64 = 1.0 - 1e-12;
+        /// Keeps the heights in a box large beside the rounding of its moments.
+        const CLEAR: f64 = 0.99;
         let tree = &self.sources.tree;
         let done = match self.options.kernel {
             Kernel::Tophat => {
                 self.pairs.farthest(tree, node, tally.query) < INSIDE * tally.cutoff
                     && self.add_whole(node, 1.0, tally)
             }
-            kernel if kernel.is_compact() => false,
+            kernel if kernel.is_compact() => self.parabolas.as_ref().is_some_and(|parabolas| {
+                self.pairs.farthest(tree, node, tally.query) < CLEAR * tally.cutoff
+                    && self.add_parabola(parabolas, node, tally)
+            }),
             _ => {
                 self.add_patch(node, tally, scratch)
                     || (tree.dims() == 1 && self.add_series(node, tally))

@@ -10,11 +10,14 @@ use crate::kernel::density::select::{or_unit, select, spreads, thumb};
 use crate::kernel::density::ties::{rounding_floor, shared_floor_share};
 use crate::kernel::density::{Bandwidth, Rule, Scale};
 use crate::num::{memory, stats};
-use crate::{Exec, Result, Training};
+use crate::{Error, Exec, Result, Training};
 
 /// A class's own bandwidth is at least this share of the shared one. A column that hardly varies
 /// within a class would otherwise outvote all the others.
 const LEAST_SHARE: f64 = 0.25;
+
+/// Every prediction visits every class, and a target with more is almost surely a measurement.
+const MAX_CLASSES: usize = 10_000;
 
 /// What the two classifiers' parameters come to.
 pub(super) struct Plan<'a> {
@@ -58,6 +61,12 @@ pub(super) fn class_weights(training: &Training) -> Vec<f64> {
 
 impl Plan<'_> {
     pub fn fit(&self, training: Training, exec: &Exec) -> Result<Classifier> {
+        if training.classes.len() > MAX_CLASSES {
+            return Err(Error::TooLarge(format!(
+                "y has {} classes; the limit is {MAX_CLASSES}, so use a regressor if it is a measurement",
+                training.classes.len()
+            )));
+        }
         let (naive, features) = (self.alpha.is_some(), training.schema.features());
         let exec = &exec.sized(100.0 * training.x.len() as f64);
         let priors = self.priors(&training)?;

@@ -4,6 +4,9 @@ use super::{Classifier, Factor};
 use crate::kernel::density::Scale;
 use crate::report::{Attribute, Report, Table, text};
 
+/// A summary shows this many classes, and this many levels of a column.
+const SHOWN: usize = 30;
+
 impl Classifier {
     /// The bandwidth of one class along one feature; NaN if the feature has no density.
     fn bandwidth(&self, class: usize, feature: usize) -> f64 {
@@ -27,7 +30,7 @@ impl Classifier {
             .collect()
     }
 
-    fn bandwidth_table(&self) -> Table {
+    fn bandwidth_table(&self, most: usize) -> Table {
         let names = self.schema.features().iter().map(|feature| feature.name().to_owned());
         let (table, bandwidths) = (Table::default().with("column", names), self.bandwidths());
         let shared = bandwidths.len() == 1;
@@ -37,19 +40,21 @@ impl Classifier {
         self.classes
             .iter()
             .zip(bandwidths)
+            .take(most)
             .fold(table, |table, (class, each)| table.with(heading(class), each))
     }
 
-    fn level_table(&self) -> Table {
+    /// The probabilities of the first `most` levels of each column, in the first `most` classes.
+    fn level_table(&self, most: usize) -> Table {
         let (mut columns, mut levels) = (Vec::new(), Vec::new());
-        let mut probabilities = vec![Vec::new(); self.classes.len()];
+        let mut probabilities = vec![Vec::new(); self.classes.len().min(most)];
         for factor in &self.factors {
             let Factor::Levels { feature, log_probabilities } = factor else { continue };
             let feature = &self.schema.features()[*feature];
-            levels.extend_from_slice(feature.levels().unwrap_or_default());
+            levels.extend(feature.levels().unwrap_or_default().iter().take(most).cloned());
             columns.resize(levels.len(), feature.name().to_owned());
             for (all, logs) in probabilities.iter_mut().zip(log_probabilities) {
-                all.extend(logs.iter().map(|log| log.exp()));
+                all.extend(logs.iter().take(most).map(|log| log.exp()));
             }
         }
         let table = Table::default().with("column", columns).with("level", levels);
@@ -66,12 +71,17 @@ impl Classifier {
             Report::new(format!("{kind} on {columns}: {} kernel", self.settings.kernel.name()))
                 .table(
                     Table::default()
-                        .with("class", self.classes.clone())
-                        .with("prior", self.priors.clone()),
+                        .with("class", self.classes.iter().take(SHOWN).cloned())
+                        .with("prior", self.priors.iter().take(SHOWN).copied()),
                 )
-                .table(self.bandwidth_table());
+                .table(self.bandwidth_table(SHOWN));
         let has_levels = self.factors.iter().any(|factor| matches!(factor, Factor::Levels { .. }));
-        if has_levels { report.table(self.level_table()) } else { report }
+        let report = if has_levels { report.table(self.level_table(SHOWN)) } else { report };
+        let levels = self.schema.features().iter().filter_map(|feature| feature.levels());
+        if levels.chain([&self.classes[..]]).all(|labels| labels.len() <= SHOWN) {
+            return report;
+        }
+        report.text(format!("Only the first {SHOWN} classes, and levels of a column, are shown."))
     }
 
     pub(super) fn named(&self, name: &str) -> Option<Attribute> {
@@ -88,8 +98,8 @@ impl Classifier {
                 [shared] => shared.clone().into(),
                 each => Attribute::Array(vec![each.len(), self.schema.width()], each.concat()),
             },
-            ("columns", _) => self.bandwidth_table().into(),
-            ("level_probabilities", _) if self.naive => self.level_table().into(),
+            ("columns", _) => self.bandwidth_table(usize::MAX).into(),
+            ("level_probabilities", _) if self.naive => self.level_table(usize::MAX).into(),
             ("cv_results", _) => {
                 self.tuning.as_ref().zip(first).map(|(tuning, h)| tuning.table(h.along(0))).into()
             }
