@@ -81,5 +81,5 @@ def test_a_tuned_confidence_band_covers_the_true_curve_at_its_peaks(model, rows,
         low, high = model.predict_interval(peaks, 0.9, "confidence").T
         assert (low <= model.predict(peaks)).all()
         assert (model.predict(peaks) <= high).all()
-        hits.append((low <= [1, -1, 1, -1]) & ([1, -1, 1, -1] <= high))
+        hits.append((low <= [1, -1, 1, -1]) & (high >= [1, -1, 1, -1]))
     assert 0.85 < np.mean(hits) < 0.95

@@ -58,13 +58,14 @@ def test_fits_and_local_slopes_equal_least_squares(problem):
         assert_allclose(found * extents, expected * extents, rtol=1e-7, atol=1e-7)
 
 
-@given(st.integers(0, 10**6), st.integers(1, 2), st.integers(0, 2), st.floats(0.3, 1.2))
-def test_small_tied_tables_equal_least_squares(seed, columns, degree, span):
-    X, y = sample(90, columns, seed)
-    X = X.round(1)
-    reference = Smoother.loess(X, np.ones(90), degree, span)
-    points = posed(reference)
-    found = Loess(span, degree).fit(X, y).predict(points)
+@given(st.integers(0, 10**6), st.integers(1, 3), st.integers(0, 2), st.floats(0.3, 1.2))
+@pytest.mark.parametrize("rows", [90, 250, 6000])
+def test_tied_tables_equal_least_squares(rows, seed, columns, degree, span):
+    X, y = sample(rows, columns, seed)
+    X, weights = X.round(1), np.random.default_rng(seed).uniform(0.5, 2, rows)
+    reference = Smoother.loess(X, weights, degree, span)
+    points = posed(reference, 5)
+    found = Loess(span, degree, surface="direct").fit(X, y, weights).predict(points)
     assert_allclose(found, reference.rows(points) @ y, rtol=1e-8, atol=1e-8)
 
 

@@ -194,3 +194,21 @@ def test_a_model_without_rows_warns_where_the_fit_is_too_rough():
     X, y = sample(2000, 2)
     with pytest.warns(ConvergenceWarning, match="does not reach tol"):
         KernelRegression(0, "tophat", 0.05, keep_data=False).fit(X, y)
+
+
+@pytest.mark.parametrize("columns", [2, 3])
+@pytest.mark.parametrize("model", [Loess(), KernelRegression(bandwidth=0.2)], ids=repr)
+def test_a_mesh_follows_nearly_collinear_columns(model, columns):
+    X, y = sample(12_000, columns)
+    X[:, -1] = 2 * X[:, 0] + 0.02 * X[:, -1] + 1000
+    mesh, direct = (clone(model).set_params(surface=s).fit(X, y) for s in ("auto", "direct"))
+    assert mesh.mesh_coverage_ > 0.9
+    points = np.vstack([X[:300], X[:100] + 0.01, in_box(X, 100)])
+    assert_allclose(mesh.predict(points), direct.predict(points), atol=mesh.tol * y.std())
+    assert_allclose(mesh.predict(mesh.vertices_), direct.predict(mesh.vertices_), atol=1e-6)
+    assert_array_equal(pickle.loads(pickle.dumps(mesh)).predict(points), mesh.predict(points))
+    steps = 1e-7 * np.eye(columns)
+    slopes = [(mesh.predict(X[:50] + s) - mesh.predict(X[:50] - s)) / 2e-7 for s in steps]
+    assert_allclose(mesh.predict_deriv(X[:50]), np.transpose(slopes), atol=1e-3)
+    if columns == 2:
+        assert_allclose(*(m.predict(X[:300], True)[1] for m in (mesh, direct)), rtol=0.03)

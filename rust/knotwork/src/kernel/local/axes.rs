@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::exact::{FULL_DECAY, Lines, Point, Scaled, Smoother, Span, terms};
+use super::exact::{FULL_DECAY, Lines, Places, Point, Scaled, Smoother, Span, terms};
 use super::params::Settings;
 use crate::kdtree::KdTree;
 use crate::num::{memory, simd, sort};
@@ -261,7 +261,7 @@ impl Rows {
         );
         let weights = Arc::new(weights);
         let Settings { kernel, degree, .. } = *settings;
-        Ok(Smoother {
+        let smoother = Smoother {
             tree,
             y: y.into(),
             priors: weights.clone(),
@@ -271,7 +271,10 @@ impl Rows {
             span,
             degree,
             decay: FULL_DECAY,
-        })
+            places: None,
+            counts: None,
+        };
+        Ok(Smoother { places: Places::of(&smoother, exec)?.map(Arc::new), ..smoother })
     }
 
     /// Puts `values` from the tree's order into that of the caller's data, with `absent` for each

@@ -1,5 +1,6 @@
 //! Quantities that come from a local fit, read from a mesh where there is one and fitted elsewhere.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 use std::ops::Range;
 
@@ -10,7 +11,7 @@ use super::mesh::{self, Effort, MAX_DIMS, Mesh};
 use crate::{Exec, Result};
 
 /// The most fields that one [`Exact`] has.
-const MAX_FIELDS: usize = 3;
+pub const MAX_FIELDS: usize = 3;
 /// A task of rows takes about this many nanoseconds.
 const TASK_NANOSECONDS: f64 = 100_000.0;
 /// The rough time to read a mesh, in nanoseconds.
@@ -34,36 +35,23 @@ pub trait Exact: Sync {
     }
 
     /// Straight after [`values`](Self::values), writes one field's gradient after another, and
-    /// returns the first field's roughness if that matters.
-    /// By default these are differences over a step that is short beside the radius.
-    fn gradients(
-        &self,
-        point: &[f64],
-        values: &[f64],
-        work: &mut Work,
-        out: &mut [f64],
-    ) -> Roughness {
-        const STEP: f64 = 1.0 / 128.0;
-        let (smoother, radius) = (self.smoother(), work.radius());
-        let mut moved = [0.0; MAX_FIELDS];
-        for axis in 0..point.len() {
-            let mut beside: Point = point.into();
-            beside[axis] += STEP * smoother.extent(axis).min(radius / smoother.distance.0[axis]);
-            self.values(&beside, work, &mut moved[..values.len()]);
-            let step = beside[axis] - point[axis];
-            for (field, value) in values.iter().enumerate() {
-                out[field * point.len() + axis] =
-                    if step > 0.0 { (moved[field] - value) / step } else { 0.0 };
-            }
-        }
-        Roughness::default()
+    /// returns the first field's roughness; or `None`, if a mesh has to take differences.
+    fn gradients(&self, _work: &mut Work, _out: &mut [f64]) -> Option<Roughness> {
+        None
     }
 }
 
 /// The fitted value, to within `tolerance` on a mesh.
 pub struct Fitted<'a> {
     pub smoother: &'a Smoother,
+    pub merged: Cow<'a, Smoother>,
     pub tolerance: f64,
+}
+
+impl<'a> Fitted<'a> {
+    pub fn new(smoother: &'a Smoother, tolerance: f64) -> Self {
+        Self { smoother, merged: smoother.merged(), tolerance }
+    }
 }
 
 impl Exact for Fitted<'_> {
@@ -76,7 +64,7 @@ impl Exact for Fitted<'_> {
     }
 
     fn values(&self, point: &[f64], work: &mut Work, out: &mut [f64]) {
-        out[0] = self.smoother.fit(point, work);
+        out[0] = self.merged.fit(point, work);
     }
 
     fn tolerance(&self, _field: usize, _values: &[f64]) -> f64 {
@@ -87,14 +75,8 @@ impl Exact for Fitted<'_> {
         2
     }
 
-    fn gradients(
-        &self,
-        _point: &[f64],
-        _values: &[f64],
-        work: &mut Work,
-        out: &mut [f64],
-    ) -> Roughness {
-        self.smoother.gradients(work, out, &mut Point::from_elem(0.0, out.len()))
+    fn gradients(&self, work: &mut Work, out: &mut [f64]) -> Option<Roughness> {
+        Some(self.merged.gradients(work, out, &mut Point::from_elem(0.0, out.len())))
     }
 }
 

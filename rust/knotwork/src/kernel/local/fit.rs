@@ -4,7 +4,7 @@ use super::axes::{Axes, Response, Rows, check_magnitudes, in_row_order};
 use super::exact::{Lines, Smoother, Work};
 use super::field::{Fitted, Reader, mesh_of, mesh_pays};
 use super::mesh::{Effort, MAX_DIMS, Mesh};
-use super::model::Model;
+use super::model::{Model, Smoothers};
 use super::params::{Bandwidth, Criterion, KernelRegression, Loess, Settings, Span, Surface};
 use super::robust::{self, Robustness};
 use super::tune::{Bulk, Curve, Tuner};
@@ -220,7 +220,7 @@ impl Draft {
             self.rows.robustness = Some(in_row_order(&plain.tree, &factors));
             (smoother, tolerance) = (robust::reweighed(&plain, factors.into_iter()), suited);
         }
-        let mut mesh = mesh_of(&Fitted { smoother: &smoother, tolerance }, effort, exec)?;
+        let mut mesh = mesh_of(&Fitted::new(&smoother, tolerance), effort, exec)?;
         let mut uncovered =
             mesh.as_ref().map_or(Ok(Vec::new()), |mesh| uncovered(mesh, &plain, exec))?;
         if self.settings.surface == Surface::Auto && 2 * uncovered.len() > plain.rows() {
@@ -250,7 +250,7 @@ impl Draft {
             rows: Some(rows),
             uncertainty: None,
             axes,
-            smoothers: Some(super::model::Smoothers { plain, fitted: smoother, neighbours }),
+            smoothers: Some(Smoothers::new(plain, smoother, neighbours)),
             inference: Default::default(),
         };
         let model = if keep_data { model } else { model.without_rows(exec)? };

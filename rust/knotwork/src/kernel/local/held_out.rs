@@ -3,6 +3,8 @@
 //! Copies of a row go out with it, or they would predict it perfectly at any small bandwidth. Where
 //! S is nearly 1 the quotient is 0 / 0, so that row is refitted from the others.
 
+use std::borrow::Cow;
+
 use super::exact::{Roughness, Smoother, Work};
 use super::field::{Exact, Reader, in_runs, mesh_of};
 use super::mesh::Effort;
@@ -92,15 +94,16 @@ impl HeldOut {
 }
 
 /// The fit and the log leverage.
-struct Leverage {
-    smoother: Smoother,
+struct Leverage<'a> {
+    smoother: &'a Smoother,
+    merged: Cow<'a, Smoother>,
     /// A mesh may be off by this times the square root of the leverage: so many standard errors.
     precision: f64,
 }
 
-impl Exact for Leverage {
+impl Exact for Leverage<'_> {
     fn smoother(&self) -> &Smoother {
-        &self.smoother
+        self.smoother
     }
 
     fn fields(&self) -> usize {
@@ -108,7 +111,7 @@ impl Exact for Leverage {
     }
 
     fn values(&self, point: &[f64], work: &mut Work, out: &mut [f64]) {
-        out[0] = self.smoother.fit(point, work);
+        out[0] = self.merged.fit(point, work);
         out[1] = work.log_leverage();
     }
 
@@ -125,21 +128,12 @@ impl Exact for Leverage {
         2
     }
 
-    fn gradients(
-        &self,
-        point: &[f64],
-        _values: &[f64],
-        work: &mut Work,
-        out: &mut [f64],
-    ) -> Roughness {
-        let (of_fit, of_leverage) = out.split_at_mut(point.len());
-        let roughness = self.smoother.gradients(work, of_fit, of_leverage);
+    fn gradients(&self, work: &mut Work, out: &mut [f64]) -> Option<Roughness> {
+        let (of_fit, of_leverage) = out.split_at_mut(self.smoother.dims());
+        let roughness = self.merged.gradients(work, of_fit, of_leverage);
         // Detail averages out of a score, except for a cusp, which every row sits on.
-        if matches!(self.smoother.kernel, Kernel::Linear | Kernel::Exponential) {
-            roughness
-        } else {
-            Roughness::default()
-        }
+        let cusped = matches!(self.smoother.kernel, Kernel::Linear | Kernel::Exponential);
+        Some(if cusped { roughness } else { Roughness::default() })
     }
 }
 
@@ -161,7 +155,11 @@ pub fn fold<T: Default + Send>(
     add: impl Fn(&mut T, usize, HeldOut) + Sync,
 ) -> Result<Vec<T>> {
     let quick = Smoother { decay: shortcuts.decay, ..smoother.clone() };
-    let leverage = Leverage { smoother: quick, precision: shortcuts.mesh.unwrap_or(0.0) };
+    let leverage = Leverage {
+        smoother: &quick,
+        merged: quick.merged(),
+        precision: shortcuts.mesh.unwrap_or(0.0),
+    };
     let mesh = mesh_of(&leverage, shortcuts.mesh.map(|_| Effort::ROWS_ONLY), exec)?;
     let approximate =
         mesh.is_some() || (shortcuts.decay < smoother.decay && !smoother.kernel.is_compact());

@@ -190,12 +190,12 @@ impl Subject<'_> {
         let (rows, weights) = (plain.rows(), &plain.weights[..]);
         let residuals = if let Some(factors) = &self.robustness {
             // These cannot come from the residuals: that of a huge outlier has rounded its fit away.
-            let own = Fitted { smoother: self.fitted, tolerance: 0.0 };
+            let own = Fitted::new(self.fitted, 0.0);
             let fits =
                 at_rows(&own, self.mesh, plain.typical_neighbours(), exec, |_, [fit, ..]| fit)?;
             let y = robust::pseudo_responses(plain, &fits, factors);
             let smoother = Smoother { y: y.into(), ..plain.clone() };
-            let fitted = Fitted { smoother: &smoother, tolerance: self.tolerance };
+            let fitted = Fitted::new(&smoother, self.tolerance);
             let mesh = mesh_of(&fitted, effort.map(|_| Effort::ROWS_ONLY), exec)?;
             robust::residuals(&smoother, mesh.as_ref(), exec)?
         } else {

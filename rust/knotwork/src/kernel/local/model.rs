@@ -1,5 +1,6 @@
 //! The fitted model: what it stores, how it predicts, and what it knows of its own variance.
 
+use std::borrow::Cow;
 use std::sync::{Arc, OnceLock};
 
 use serde::{Deserialize, Serialize};
@@ -66,6 +67,14 @@ pub(super) struct Smoothers {
     pub fitted: Smoother,
     /// The rows in a typical fit.
     pub neighbours: usize,
+    /// The same fits as `fitted`, for predictions.
+    merged: Smoother,
+}
+
+impl Smoothers {
+    pub fn new(plain: Smoother, fitted: Smoother, neighbours: usize) -> Self {
+        Self { merged: fitted.merged().into_owned(), plain, fitted, neighbours }
+    }
 }
 
 impl Model {
@@ -150,7 +159,8 @@ impl Model {
             Some(factors) => robust::reweighed(&plain, plain.tree.permuted(factors).into_iter()),
             None => plain.clone(),
         };
-        self.smoothers = Some(Smoothers { neighbours: plain.typical_neighbours(), plain, fitted });
+        let neighbours = plain.typical_neighbours();
+        self.smoothers = Some(Smoothers::new(plain, fitted, neighbours));
         Ok(self)
     }
 
@@ -281,9 +291,11 @@ impl Model {
 
     /// The exact fit, if the rows are kept.
     fn fitted(&self) -> Option<Fitted<'_>> {
-        self.smoothers
-            .as_ref()
-            .map(|smoothers| Fitted { smoother: &smoothers.fitted, tolerance: 0.0 })
+        self.smoothers.as_ref().map(|smoothers| Fitted {
+            smoother: &smoothers.fitted,
+            merged: Cow::Borrowed(&smoothers.merged),
+            tolerance: 0.0,
+        })
     }
 
     /// The rough time of one exact fit, in nanoseconds.

@@ -81,7 +81,7 @@ fn iterate(
     let (mut done, mut largest, mut least) = (0, 0.0_f64, unit);
     while done < rounds {
         let tolerance = robustness.tolerance;
-        let mesh = mesh_of(&Fitted { smoother: &smoother, tolerance }, effort, exec)?;
+        let mesh = mesh_of(&Fitted::new(&smoother, tolerance), effort, exec)?;
         let residuals = residuals(&smoother, mesh.as_ref(), exec)?;
         let scale = typical_size(&residuals, rounding);
         robustness.tolerance = (MESH_SHARE * scale).max(LEAST_TOLERANCE * unit).min(asked);
@@ -119,7 +119,7 @@ pub fn reweighed(plain: &Smoother, factors: impl ExactSizeIterator<Item = f64>) 
 
 /// Each row's residual, in tree order.
 pub fn residuals(smoother: &Smoother, mesh: Option<&Mesh>, exec: &Exec) -> Result<Vec<f64>> {
-    let (fitted, y) = (Fitted { smoother, tolerance: 0.0 }, &smoother.y[..]);
+    let (fitted, y) = (Fitted::new(smoother, 0.0), &smoother.y[..]);
     if mesh.is_some() || !smoother.fits_in_batches() {
         return at_rows(
             &fitted,
@@ -133,7 +133,8 @@ pub fn residuals(smoother: &Smoother, mesh: Option<&Mesh>, exec: &Exec) -> Resul
     const TASK_ROWS: usize = 1024;
     let mut residuals = vec![0.0; smoother.rows()];
     exec.chunks(&mut residuals, TASK_ROWS, |start, out| {
-        let columns = [0, smoother.dims() - 1].map(|axis| &smoother.tree.column(axis)[start..]);
+        let columns =
+            [0, 1, 2].map(|axis| &smoother.tree.column(axis.min(smoother.dims() - 1))[start..]);
         smoother.fit_batch(&columns, out);
         let mut reader = None;
         for (position, out) in (start..).zip(out) {

@@ -1,4 +1,4 @@
-//! Small spans in one or two dimensions, fitted with one point in each vector lane.
+//! Small spans in up to three dimensions, fitted with one point in each vector lane.
 //!
 //! With a few dozen rows in a fit, setting it up and solving it take far longer than its sums, so
 //! here all three are shared by several points. A lane adds its rows in order, and the other lanes'
@@ -16,7 +16,7 @@ use crate::num::simd::kernel;
 use crate::num::sort::key;
 
 /// With more rows to visit, a point that has a vector to itself would be far slower than its own fit.
-const MAX_ROWS: usize = 192;
+const MAX_ROWS: usize = 256;
 /// With less weight than this in all, the rows are on the rim or were weighed down to nothing.
 const LEAST_WEIGHT: f64 = 1e-9;
 
@@ -25,7 +25,7 @@ impl Smoother {
     pub fn fits_in_batches(&self) -> bool {
         self.span.is_some_and(|span| match self.dims() {
             1 => span.neighbours <= MAX_ROWS,
-            dims => dims == 2 && self.rows() <= MAX_ROWS,
+            dims => dims <= 3 && self.rows() <= MAX_ROWS,
         })
     }
 
@@ -37,8 +37,8 @@ impl Smoother {
             return out.fill(f64::NAN);
         };
         let points = &columns[0][..out.len()];
-        if self.dims() == 2 {
-            return on_a_plane(self, span, [points, &columns[1][..out.len()]], out);
+        if self.dims() > 1 {
+            return among_all(self, span, columns, out);
         }
         if points.is_sorted() {
             return on_a_line(self, span, points, out);
@@ -92,29 +92,48 @@ kernel! {
 
 kernel! {
     /// Every point visits every row.
-    fn on_a_plane[simd]<'a>(smoother: &'a Smoother, span: Span, points: [&'a [f64]; 2], out: &'a mut [f64]) -> () {
-        let (tree, rows) = (&smoother.tree, 0..smoother.rows());
-        let factors = [simd.splat_f64s(smoother.distance.0[0]), simd.splat_f64s(smoother.distance.0[1])];
-        let mut distances = [simd.splat_f64s(0.0); MAX_ROWS];
-        let distances = &mut distances[rows.clone()];
-        for (vector, out) in out.chunks_mut(S::F64_LANES).enumerate() {
-            let first = vector * S::F64_LANES;
-            let at = [simd.partial_load_f64s(&points[0][first..][..out.len()]), simd.partial_load_f64s(&points[1][first..][..out.len()])];
-            for (distance, (&a, &b)) in distances.iter_mut().zip(tree.column(0).iter().zip(tree.column(1))) {
-                let a = simd.mul_f64s(simd.sub_f64s(simd.splat_f64s(a), at[0]), factors[0]);
-                let b = simd.mul_f64s(simd.sub_f64s(simd.splat_f64s(b), at[1]), factors[1]);
-                *distance = simd.mul_add_e_f64s(b, b, simd.mul_f64s(a, a));
-            }
-            let squared = select_in_lanes(simd, distances, span.neighbours);
-            let radius = simd.sqrt_f64s(simd.mul_f64s(squared, simd.splat_f64s(span.stretch)));
-            let per_radius = [simd.div_f64s(factors[0], radius), simd.div_f64s(factors[1], radius)];
-            let fits = match smoother.degree {
-                0 => fit_lanes::<S, 2, 1>(simd, smoother, rows.clone(), at, per_radius),
-                1 => fit_lanes::<S, 2, 3>(simd, smoother, rows.clone(), at, per_radius),
-                _ => fit_lanes::<S, 2, 6>(simd, smoother, rows.clone(), at, per_radius),
-            };
-            simd.partial_store_f64s(out, fits);
+    fn among_all[simd]<'a>(smoother: &'a Smoother, span: Span, points: &'a [&'a [f64]], out: &'a mut [f64]) -> () {
+        match (smoother.dims(), smoother.degree) {
+            (2, 0) => fit_among_all::<S, 2, 1>(simd, smoother, span, points, out),
+            (2, 1) => fit_among_all::<S, 2, 3>(simd, smoother, span, points, out),
+            (2, _) => fit_among_all::<S, 2, 6>(simd, smoother, span, points, out),
+            (_, 0) => fit_among_all::<S, 3, 1>(simd, smoother, span, points, out),
+            (_, 1) => fit_among_all::<S, 3, 4>(simd, smoother, span, points, out),
+            (_, _) => fit_among_all::<S, 3, 10>(simd, smoother, span, points, out),
         }
+    }
+}
+
+#[inline(always)]
+fn fit_among_all<S: Simd, const DIMS: usize, const TERMS: usize>(
+    simd: S,
+    smoother: &Smoother,
+    span: Span,
+    points: &[&[f64]],
+    out: &mut [f64],
+) {
+    let (zero, rows) = (simd.splat_f64s(0.0), 0..smoother.rows());
+    let mut distances = [zero; MAX_ROWS];
+    let distances = &mut distances[rows.clone()];
+    for (vector, out) in out.chunks_mut(S::F64_LANES).enumerate() {
+        let (mut at, mut per_radius) = ([zero; DIMS], [zero; DIMS]);
+        for axis in 0..DIMS {
+            at[axis] = simd.partial_load_f64s(&points[axis][vector * S::F64_LANES..][..out.len()]);
+            per_radius[axis] = simd.splat_f64s(smoother.distance.0[axis]);
+            for (distance, &x) in distances.iter_mut().zip(smoother.tree.column(axis)) {
+                let step =
+                    simd.mul_f64s(simd.sub_f64s(simd.splat_f64s(x), at[axis]), per_radius[axis]);
+                *distance =
+                    simd.mul_add_e_f64s(step, step, if axis == 0 { zero } else { *distance });
+            }
+        }
+        let squared = select_in_lanes(simd, distances, span.neighbours);
+        let radius = simd.sqrt_f64s(simd.mul_f64s(squared, simd.splat_f64s(span.stretch)));
+        for factor in &mut per_radius {
+            *factor = simd.div_f64s(*factor, radius);
+        }
+        let fits = fit_lanes::<S, DIMS, TERMS>(simd, smoother, rows.clone(), at, per_radius);
+        simd.partial_store_f64s(out, fits);
     }
 }
 
@@ -136,26 +155,26 @@ fn fit_lanes<S: Simd, const DIMS: usize, const TERMS: usize>(
     for (row, (&y, &weight)) in
         smoother.y[rows.clone()].iter().zip(&smoother.weights[rows]).enumerate()
     {
-        let mut u = [zero; 2];
+        let mut u = [zero; 3];
         for axis in 0..DIMS {
             u[axis] = simd.mul_f64s(
                 simd.sub_f64s(simd.splat_f64s(columns[axis][row]), at[axis]),
                 per_radius[axis],
             );
         }
-        let products =
-            [simd.mul_f64s(u[0], u[0]), simd.mul_f64s(u[0], u[1]), simd.mul_f64s(u[1], u[1])];
-        let (monomials, square, length) = match DIMS {
-            1 => ([one, u[0], products[0], zero, zero, zero], products[0], simd.abs_f64s(u[0])),
-            _ => {
-                let square = simd.add_f64s(products[0], products[2]);
-                (
-                    [one, u[0], u[1], products[0], products[1], products[2]],
-                    square,
-                    simd.sqrt_f64s(square),
-                )
+        let mut monomials = [one; 10];
+        let mut square = zero;
+        for a in 0..DIMS {
+            monomials[1 + a] = u[a];
+            for b in 0..DIMS {
+                if b <= a {
+                    monomials[1 + DIMS + a * (a + 1) / 2 + b] = simd.mul_f64s(u[a], u[b]);
+                }
             }
-        };
+            let own = monomials[1 + DIMS + a * (a + 3) / 2];
+            square = if a == 0 { own } else { simd.add_f64s(square, own) };
+        }
+        let length = if DIMS == 1 { simd.abs_f64s(u[0]) } else { simd.sqrt_f64s(square) };
         let inside = simd.negate_mul_add_e_f64s(square, length, one);
         let height = simd.mul_f64s(
             simd.mul_f64s(inside, inside),

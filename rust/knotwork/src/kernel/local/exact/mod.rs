@@ -10,6 +10,7 @@ mod lines;
 mod moments;
 mod radius;
 mod roughness;
+mod ties;
 mod tiles;
 mod window;
 
@@ -20,6 +21,8 @@ use smallvec::SmallVec;
 pub use lines::Lines;
 pub use moments::RowSums;
 pub use roughness::Roughness;
+use ties::Counts;
+pub use ties::Places;
 use window::Window;
 
 use crate::kdtree::{Distance, KdTree};
@@ -86,6 +89,10 @@ pub struct Smoother {
     pub degree: usize,
     /// Rows whose kernel height is below exp(−this) of the highest are left out.
     pub decay: f64,
+    /// The rows' distinct places, if they are few.
+    pub places: Option<Arc<Places>>,
+    /// If these rows are [`merged`](Self::merged) ones, how many each stands for.
+    pub counts: Option<Arc<Counts>>,
 }
 
 /// The state of the latest fit, and memory that the next one reuses.
@@ -127,6 +134,11 @@ pub const fn terms(dims: usize, degree: usize) -> usize {
 impl Smoother {
     pub fn rows(&self) -> usize {
         self.tree.len()
+    }
+
+    /// The rows before any were merged.
+    fn counted_rows(&self) -> usize {
+        self.counts.as_ref().map_or(self.rows(), |counts| counts.total)
     }
 
     #[inline]

@@ -196,6 +196,7 @@ fn sum_drift<S: Simd>(
     let origin = &polynomial.origin[..dims];
     let (rim, zero) = (rim(smoother), simd.splat_f64s(0.0));
     let (from, up_to) = (simd.splat_f64s(rim[0]), simd.splat_f64s(rim[1]));
+    let counts = smoother.counts.as_ref().map(|counts| S::as_simd_f64s(&counts.each).0);
     // The totals of the weights, of the weighed squared residuals, and of the rim.
     let (sums, masses) = sums.split_at_mut(3 * (dims + 1));
     let rows = S::as_simd_f64s(&window.distances).0.iter().zip(S::as_simd_f64s(&window.slopes).0);
@@ -211,6 +212,11 @@ fn sum_drift<S: Simd>(
         let moved = simd.mul_f64s(slope, share);
         let depth = simd.max_f64s(simd.sub_f64s(s, from), zero);
         let on_rim = simd.select_f64s(simd.less_than_or_equal_f64s(s, up_to), depth, zero);
+        let on_rim = counts.map_or(
+            on_rim,
+            #[inline(always)]
+            |counts| simd.mul_f64s(on_rim, counts[place as usize]),
+        );
         masses[2] = simd.add_f64s(masses[2], on_rim);
         let factors = [simd.mul_f64s(moved, residual), simd.mul_f64s(moved, share), on_rim];
         for axis in 0..dims + 1 {
@@ -277,7 +283,8 @@ fn rim(smoother: &Smoother) -> [f64; 2] {
     let Some(span) = smoother.span else {
         return [0.0, -1.0];
     };
-    let (inside, outside) = (span.neighbours as f64, (smoother.rows() - span.neighbours) as f64);
+    let (inside, outside) =
+        (span.neighbours as f64, (smoother.counted_rows() - span.neighbours) as f64);
     let share = ((2.0 * inside.powf(2.0 / 3.0)).min(1.0 + 2.0 * outside) / inside).min(1.0);
     [(1.0 - share).powf(2.0 / smoother.dims() as f64) / span.stretch, ROUNDING / span.stretch]
 }

@@ -97,6 +97,51 @@ pub fn select<S: Simd>(
     *shortlist.select_nth_unstable_by(rank - low.1 - 1, f64::total_cmp).1
 }
 
+/// As [`select`], where each value stands for so many `counts`. It returns the count up to `limit`
+/// too, and the answer means nothing unless that reaches `rank`.
+#[inline(always)]
+pub fn select_counted<S: Simd>(
+    simd: S,
+    values: &[f64],
+    counts: &[f64],
+    rank: usize,
+    limit: f64,
+) -> (usize, f64) {
+    let (values, counts, rank) =
+        (S::as_simd_f64s(values).0, S::as_simd_f64s(counts).0, rank as f64);
+    let (within, greatest, _) = divide(simd, values, counts, limit);
+    // The answer is from `low` to `high`, with the counts before the one and up to the other.
+    let (mut low, mut high, mut round) = ((0.0, 0.0), (greatest, within), 0);
+    while within >= rank && low.0 < high.0 {
+        // Halving now and then keeps a lopsided guess from crawling.
+        let share = if round % 3 == 2 { 0.5 } else { (rank - low.1) / (high.1 - low.1 + 1.0) };
+        let guess = low.0 + share * (high.0 - low.0);
+        let (count, under, over) =
+            divide(simd, values, counts, if guess < high.0 { guess } else { low.0 });
+        if count < rank {
+            low = (over, count)
+        } else {
+            high = (under, count)
+        }
+        round += 1;
+    }
+    (within as usize, high.0)
+}
+
+/// The count of the values up to `pivot`, the greatest of them, and the least of the others.
+#[inline(always)]
+fn divide<S: Simd>(simd: S, values: &[S::f64s], counts: &[S::f64s], pivot: f64) -> (f64, f64, f64) {
+    let (zero, far) = (simd.splat_f64s(0.0), simd.splat_f64s(f64::INFINITY));
+    let (pivot, mut total, mut under, mut over) = (simd.splat_f64s(pivot), zero, zero, far);
+    for (&value, &count) in values.iter().zip(counts) {
+        let within = simd.less_than_or_equal_f64s(value, pivot);
+        total = simd.add_f64s(total, simd.select_f64s(within, count, zero));
+        under = simd.max_f64s(under, simd.select_f64s(within, value, zero));
+        over = simd.min_f64s(over, simd.select_f64s(within, far, value));
+    }
+    (simd.reduce_sum_f64s(total), simd.reduce_max_f64s(under), simd.reduce_min_f64s(over))
+}
+
 /// In each lane, the `rank`-th least of `values`, counting from 1.
 #[inline(always)]
 pub fn select_in_lanes<S: Simd>(simd: S, values: &[S::f64s], rank: usize) -> S::f64s {

@@ -9,7 +9,7 @@ use std::ops::Range;
 use pulp::Simd;
 
 use super::heights::height_and_slope;
-use super::radius::{any, count_within, nearest_run, select};
+use super::radius::{any, count_within, nearest_run, select, select_counted};
 use super::{Lines, Point, Smoother, Span};
 use crate::kdtree::{Distance, KdTree, LINE};
 use crate::kernel::Kernel;
@@ -161,7 +161,7 @@ impl Window {
         span: Span,
     ) -> f64 {
         let rank = span.neighbours;
-        if let &[at] = point {
+        if let (&[at], None) = (point, &smoother.counts) {
             let column = smoother.tree.column(0);
             let run = nearest_run(column, at, rank);
             let reach = |position: usize| smoother.distance.term(0, at, column[position]);
@@ -183,10 +183,27 @@ impl Window {
         loop {
             gather(self, smoother, point, limit);
             let values = &self.distances[..self.gathered];
-            let [within] = count_within(simd, S::as_simd_f64s(values).0, [limit]);
+            let (within, radius) = if let Some(counts) = &smoother.counts {
+                self.shortlist.clear();
+                self.runs
+                    .iter()
+                    .for_each(|run| self.shortlist.extend_from_slice(&counts.each[run.clone()]));
+                select_counted(simd, values, &self.shortlist, rank, limit)
+            } else {
+                let [within] = count_within(simd, S::as_simd_f64s(values).0, [limit]);
+                let enough = within >= rank;
+                (
+                    within,
+                    if enough {
+                        select(simd, values, rank, (limit, within), &mut self.shortlist)
+                    } else {
+                        limit
+                    },
+                )
+            };
             if within >= rank {
                 self.previous = point.into();
-                return select(simd, values, rank, (limit, within), &mut self.shortlist);
+                return radius;
             }
             let shortfall = (rank as f64 / within as f64).powf(2.0 / point.len() as f64);
             limit = (limit * (1.1 * shortfall).min(4.0)).max(small_distance(smoother));
@@ -205,6 +222,8 @@ impl Window {
                 return previous * 1.12;
             }
         }
+        let neighbours =
+            span.neighbours as f64 * (tree.len() as f64 / smoother.counted_rows() as f64);
         let mut node = KdTree::ROOT;
         while let Some([left, right]) = tree.children(node) {
             let nearer = if tree.gap(left, point, distance) <= tree.gap(right, point, distance) {
@@ -212,7 +231,7 @@ impl Window {
             } else {
                 right
             };
-            if tree.range(nearer).len() < span.neighbours {
+            if (tree.range(nearer).len() as f64) < neighbours {
                 break;
             }
             node = nearer;
@@ -220,7 +239,7 @@ impl Window {
         let diagonal: f64 = (0..point.len())
             .map(|axis| distance.term(axis, tree.low(node)[axis], tree.high(node)[axis]))
             .sum();
-        let share = span.neighbours as f64 / tree.range(node).len() as f64;
+        let share = neighbours / tree.range(node).len() as f64;
         tree.gap(node, point, distance) + 0.2 * diagonal * share.powf(2.0 / point.len() as f64)
     }
 
@@ -331,6 +350,7 @@ impl Window {
         let above = simd.splat_f64s(if skip { 0.0 } else { -1.0 });
         let (per_radius, outside) =
             (simd.splat_f64s(1.0 / self.squared_radius), simd.splat_f64s(2.0 * inside + 1.0));
+        let counts = smoother.counts.as_ref().map(|counts| S::as_simd_f64s(&counts.each).0);
         let mut count = zero;
         for ((&place, distance), (weight, slope)) in rows.zip(outputs) {
             // Padding is infinitely far, and infinity times a weight of 0 would be NaN.
@@ -344,7 +364,8 @@ impl Window {
             *distance = s;
             *weight = simd.select_f64s(used, simd.mul_f64s(prior, height), zero);
             *slope = simd.select_f64s(used, simd.mul_f64s(prior, change), zero);
-            count = simd.add_f64s(count, simd.select_f64s(used, one, zero));
+            let rows = counts.map_or(one, |counts| counts[place as usize]);
+            count = simd.add_f64s(count, simd.select_f64s(used, rows, zero));
         }
         self.count = simd.reduce_sum_f64s(count) as usize;
     }

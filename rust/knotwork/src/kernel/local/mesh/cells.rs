@@ -1,14 +1,15 @@
 //! A mesh while it grows: its cells, and the exact fits at their corners and centres.
 
 use std::collections::HashMap;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use super::element::{self, MAX_CORNERS};
 use super::grid::{Grid, Lattice};
+use super::shear::Shear;
 use super::{MAX_DIMS, Mesh};
 use crate::kdtree::KdTree;
 use crate::kernel::local::exact::{Point, Roughness, Work};
-use crate::kernel::local::field::Exact;
+use crate::kernel::local::field::{Exact, MAX_FIELDS};
 use crate::{Exec, Result};
 
 /// An error that vanishes at a test point, but not in its slope there, peaks at about this share
@@ -52,6 +53,10 @@ pub struct Cells<'a> {
     pub spent: f64,
     /// The rows at the place of a typical one.
     pub ties: usize,
+    /// The rows, in the grid's coordinates.
+    tree: Arc<KdTree>,
+    /// The smoother's distance for each unit along an axis of the grid.
+    lengths: Point,
     /// Working memory between rounds of fits; fresh pages would cost more than the fits do.
     idle: Mutex<Vec<Work>>,
     known: HashMap<Lattice, u32>,
@@ -62,13 +67,37 @@ pub struct Cells<'a> {
 
 impl<'a> Cells<'a> {
     /// One cell around the rows, whose corners are still to be fitted.
-    pub fn new(exact: &'a dyn Exact, whole: bool) -> Result<Self> {
-        let grid = Grid::around(exact.smoother(), whole)?;
+    pub fn new(exact: &'a dyn Exact, whole: bool, exec: &Exec) -> Result<Self> {
+        let (smoother, dims) = (exact.smoother(), exact.smoother().dims());
+        let shear = if whole { None } else { Shear::of(smoother) };
+        let (mut tree, mut lengths) =
+            (smoother.tree.clone(), Point::from_slice(&smoother.distance.0));
+        if let Some(shear) = &shear {
+            tree = Arc::new(shear.tree(smoother, exec)?);
+            for (axis, length) in lengths.iter_mut().enumerate() {
+                let along =
+                    (0..dims).map(|column| shear.rate(column, axis) * smoother.distance.0[column]);
+                *length = along.fold(0.0, f64::hypot);
+            }
+        }
+        let grid = Grid::around(smoother, (&tree, shear), whole)?;
         let stride = HEADER + exact.fields() * (2 + grid.dims());
         let (cells, points, idle, known, probes) = Default::default();
         let ties = exact.smoother().typical_ties();
-        let mut all =
-            Self { exact, grid, cells, points, spent: 0.0, ties, idle, known, probes, stride };
+        let mut all = Self {
+            exact,
+            grid,
+            cells,
+            points,
+            spent: 0.0,
+            ties,
+            tree,
+            lengths,
+            idle,
+            known,
+            probes,
+            stride,
+        };
         let mut corners = [0; MAX_CORNERS];
         for (corner, probe) in corners.iter_mut().enumerate().take(1 << all.grid.dims()) {
             *probe = all.request(all.grid.corner(0, [0; MAX_DIMS], corner));
@@ -105,7 +134,7 @@ impl<'a> Cells<'a> {
             .chunks(task)
             .zip(self.probes[done * stride..].chunks_mut(task * stride));
         let exec = exec.sized(0.3 * each * (self.points.len() - done) as f64);
-        let idle = &self.idle;
+        let (idle, lengths) = (&self.idle, &self.lengths);
         exec.each(tasks, |(points, probes)| {
             let mut lent = idle.lock().ok().and_then(|mut idle| idle.pop()).unwrap_or_default();
             let work = &mut lent;
@@ -114,13 +143,19 @@ impl<'a> Cells<'a> {
             values.resize(exact.fields(), 0.0);
             gradients.resize(exact.fields() * dims, 0.0);
             for (point, probe) in points.iter().zip(probes.chunks_mut(stride)) {
-                let point: Point = (0..dims).map(|axis| grid.coordinate(point, axis)).collect();
-                exact.values(&point, work, &mut values);
+                let point = grid.point(point);
+                exact.values(&grid.leave(point.clone()), work, &mut values);
                 (probe[0], probe[1]) = (
                     work.radius(),
                     exact.effort() as f64 * exact.smoother().cost(work.neighbours()),
                 );
-                let roughness = exact.gradients(&point, &values, work, &mut gradients);
+                let roughness = exact.gradients(work, &mut gradients);
+                if roughness.is_none() {
+                    differences(exact, (grid, lengths), (&point, &values), work, &mut gradients);
+                } else if let Some(shear) = &grid.shear {
+                    gradients.chunks_mut(dims).for_each(|gradient| shear.enter_gradient(gradient));
+                }
+                let roughness = roughness.unwrap_or_default();
                 (probe[2], probe[3]) = (roughness.amplitude, roughness.crossings);
                 for (field, jet) in probe[HEADER..].chunks_mut(2 + dims).enumerate() {
                     (jet[0], jet[1]) = (values[field], exact.tolerance(field, &values));
@@ -147,7 +182,7 @@ impl<'a> Cells<'a> {
 
     /// A cell's greatest width, in radii at a probe.
     pub fn width_in_radii(&self, cell: &Cell, probe: u32) -> f64 {
-        let factors = self.exact.smoother().distance.0.iter().enumerate();
+        let factors = self.lengths.iter().enumerate();
         let widest = factors
             .map(|(axis, factor)| factor * self.grid.width(cell.level, axis))
             .fold(0.0, f64::max);
@@ -236,16 +271,12 @@ impl<'a> Cells<'a> {
     /// The lattice point of the row that is nearest to a tested cell's centre, if it is in the cell.
     pub fn row_in(&self, cell: &Cell) -> Option<Lattice> {
         let (smoother, grid, mut found) = (self.exact.smoother(), &self.grid, Vec::new());
-        let centre: Point = (0..grid.dims())
-            .map(|axis| grid.coordinate(&self.points[cell.centre as usize], axis))
-            .collect();
-        smoother.tree.nearest(&centre, 1, &smoother.distance, &mut found);
-        let (row, mut point) = (smoother.point(found.first()?.position), [0; MAX_DIMS]);
-        point
-            .iter_mut()
-            .zip(row)
-            .enumerate()
-            .for_each(|(axis, (to, at))| *to = grid.scaled(axis, at) as u64);
+        let centre = grid.point(&self.points[cell.centre as usize]);
+        self.tree.nearest(&centre, 1, &smoother.distance, &mut found);
+        let (row, mut point) = (found.first()?.position, [0; MAX_DIMS]);
+        for (axis, to) in point.iter_mut().enumerate().take(grid.dims()) {
+            *to = grid.scaled(axis, self.tree.column(axis)[row]) as u64;
+        }
         let inside = |axis: usize| {
             point[axis].wrapping_sub(cell.origin[axis]) <= grid.side(cell.level, axis)
         };
@@ -258,7 +289,7 @@ impl<'a> Cells<'a> {
         let ends =
             |axis| self.grid.coordinate(&cell.origin, axis)..=self.grid.coordinate(&far, axis);
         let sides: smallvec::SmallVec<[_; MAX_DIMS]> = (0..self.grid.dims()).map(ends).collect();
-        let tree = &self.exact.smoother().tree;
+        let tree = &self.tree;
         let (mut count, mut waiting) =
             (0, smallvec::SmallVec::<[usize; 64]>::from_slice(&[KdTree::ROOT]));
         while let Some(node) = waiting.pop().filter(|_| count < enough) {
@@ -309,5 +340,28 @@ impl<'a> Cells<'a> {
             index: Default::default(),
         };
         (mesh.indexed(), leaves)
+    }
+}
+
+/// Straight after the fit that gave `values` at `point` of the grid, writes one field's gradient
+/// after another, from steps that are short beside the radius.
+fn differences(
+    exact: &dyn Exact,
+    (grid, lengths): (&Grid, &[f64]),
+    (point, values): (&[f64], &[f64]),
+    work: &mut Work,
+    out: &mut [f64],
+) {
+    const STEP: f64 = 1.0 / 128.0;
+    let (radius, mut moved) = (work.radius(), [0.0; MAX_FIELDS]);
+    for axis in 0..point.len() {
+        let mut beside: Point = point.into();
+        beside[axis] += STEP * grid.width(0, axis).min(radius / lengths[axis]);
+        let step = beside[axis] - point[axis];
+        exact.values(&grid.leave(beside), work, &mut moved[..values.len()]);
+        for (field, value) in values.iter().enumerate() {
+            out[field * point.len() + axis] =
+                if step > 0.0 { (moved[field] - value) / step } else { 0.0 };
+        }
     }
 }

@@ -3,11 +3,12 @@
 use serde::{Deserialize, Serialize};
 
 use super::MAX_DIMS;
+use super::shear::Shear;
 use crate::Result;
 use crate::error::intact;
 use crate::kdtree::KdTree;
 use crate::kernel::local::axes::resolvable;
-use crate::kernel::local::exact::{Point, Smoother};
+use crate::kernel::local::exact::{Point, Smoother, Span};
 use crate::serial::checked_serde;
 
 /// No axis is halved more often than this.
@@ -26,6 +27,9 @@ pub struct Grid {
     high: Vec<f64>,
     /// The axis that each level halves.
     pub axes: Vec<usize>,
+    /// If present, the box and its cells are in these coordinates.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub shear: Option<Shear>,
     /// For each level and one more, the log₂ of a cell's widths in lattice units.
     #[serde(skip)]
     bits: Vec<[u32; MAX_DIMS]>,
@@ -39,10 +43,17 @@ checked_serde!(Grid);
 impl Grid {
     /// The rows' box, cut at each level along the axis on which a cell is widest for the smoother.
     /// Unless the box has to be `whole`, it leaves out rows that are too far off to resolve the others.
-    pub fn around(smoother: &Smoother, whole: bool) -> Result<Self> {
+    /// `tree` holds the rows in the coordinates of `shear`.
+    pub fn around(
+        smoother: &Smoother,
+        (tree, shear): (&KdTree, Option<Shear>),
+        whole: bool,
+    ) -> Result<Self> {
         /// An axis goes before an earlier one only if it is wider by more than rounding could make it.
         const CLEARLY: f64 = 1.001;
-        let (tree, dims) = (&smoother.tree, smoother.dims());
+        /// A thin axis ends up with about this many cells, if the radius spans it.
+        const THIN_CELLS: f64 = 8.0;
+        let dims = smoother.dims();
         let (mut low, mut high) =
             (tree.low(KdTree::ROOT).to_vec(), tree.high(KdTree::ROOT).to_vec());
         for axis in 0..dims {
@@ -57,8 +68,18 @@ impl Grid {
                 high[axis] += smoother.extent(axis);
             }
         }
-        let mut widths: Point =
-            (0..dims).map(|axis| (high[axis] - low[axis]) * smoother.distance.0[axis]).collect();
+        let width = |axis: usize| {
+            let factor = smoother.distance.0[axis];
+            let (own, upright) =
+                ((high[axis] - low[axis]) * factor, smoother.extent(axis) * factor);
+            if !shear.as_ref().is_some_and(|shear| shear.moves(axis)) {
+                return own;
+            }
+            let share = |span: Span| span.neighbours as f64 / smoother.rows() as f64;
+            let cell = smoother.span.map_or(1.0, |span| 0.5 * share(span) * upright);
+            own.max(upright.min(THIN_CELLS * cell))
+        };
+        let mut widths: Point = (0..dims).map(width).collect();
         let (mut axes, mut halvings) = (Vec::new(), [0; MAX_DIMS]);
         loop {
             let axis = (1..dims).fold(0, |widest, axis| {
@@ -66,7 +87,7 @@ impl Grid {
             });
             // One bit stays for the centre of the smallest cell.
             if halvings[axis] + 1 == BITS {
-                return Self { low, high, axes, ..Self::default() }.restore();
+                return Self { low, high, axes, shear, ..Self::default() }.restore();
             }
             axes.push(axis);
             widths[axis] *= 0.5;
@@ -154,6 +175,24 @@ impl Grid {
         } else {
             (low + (high - low) * (point[axis] as f64 / SIDE as f64)).min(high)
         }
+    }
+
+    /// A lattice point in the box's coordinates.
+    pub fn point(&self, point: &Lattice) -> Point {
+        (0..self.dims()).map(|axis| self.coordinate(point, axis)).collect()
+    }
+
+    /// A point of the columns in the box's coordinates.
+    pub fn enter(&self, point: &[f64]) -> Point {
+        let mut point = Point::from_slice(point);
+        self.shear.iter().for_each(|shear| shear.enter(&mut point));
+        point
+    }
+
+    /// The reverse of [`enter`](Self::enter).
+    pub fn leave(&self, mut point: Point) -> Point {
+        self.shear.iter().for_each(|shear| shear.leave(&mut point));
+        point
     }
 
     /// A corner of a cell. Bit j of `corner` says which end of axis j it is at.

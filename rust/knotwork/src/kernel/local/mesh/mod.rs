@@ -9,6 +9,7 @@ mod element;
 mod grid;
 mod read;
 mod refine;
+mod shear;
 mod stitch;
 
 use serde::{Deserialize, Serialize};
@@ -143,9 +144,6 @@ impl Mesh {
             self.touching(*vertex)
                 .all(|(leaf, level, _)| self.gaps[leaf] || grid.is_corner(level, vertex))
         });
-        corners
-            .iter()
-            .flat_map(|vertex| (0..grid.dims()).map(|axis| grid.coordinate(vertex, axis)))
-            .collect()
+        corners.iter().flat_map(|vertex| grid.leave(grid.point(vertex))).collect()
     }
 }

@@ -106,10 +106,13 @@ impl Mesh {
     /// Finds the point with the coordinates `at`, or the box's nearest if it is outside.
     #[inline(always)]
     fn locate<const DIMS: usize>(&self, at: impl Fn(usize) -> f64) -> Place<DIMS> {
-        let mut inside = true;
+        let (mut inside, mut at): (_, [f64; DIMS]) = (true, std::array::from_fn(at));
+        if let Some(shear) = &self.grid.shear {
+            shear.enter(&mut at);
+        }
         let scaled: [f64; DIMS] = std::array::from_fn(|axis| {
-            inside &= self.grid.holds(axis, at(axis));
-            self.grid.scaled(axis, at(axis))
+            inside &= self.grid.holds(axis, at[axis]);
+            self.grid.scaled(axis, at[axis])
         });
         let lattice = scaled.map(|at| (at as i64).min(SIDE as i64 - 1) as u64);
         let (leaf, level) = self.leaf_at(&lattice);
@@ -157,21 +160,22 @@ impl Mesh {
             let place = self.locate::<DIMS>(|axis| point[axis]);
             for (axis, out) in out.iter_mut().enumerate() {
                 let slope = element::slope(self.element(place.leaf, 0, DIMS), &place.within, axis);
-                let inside = self.grid.holds(axis, point[axis]);
+                let inside = place.covered || self.grid.holds(axis, point[axis]);
                 *out = if inside { slope / self.grid.width(place.level, axis) } else { 0.0 };
             }
+            self.grid.shear.iter().for_each(|shear| shear.leave_gradient(out));
             place.covered
         })
     }
 
     /// Whether `point` is in the mesh's box.
     pub fn holds(&self, point: &[f64]) -> bool {
-        point.iter().enumerate().all(|(axis, &at)| self.grid.holds(axis, at))
+        self.grid.enter(point).iter().enumerate().all(|(axis, &at)| self.grid.holds(axis, at))
     }
 
     /// The leaves, gaps aside, that have not faded out at `point`.
     pub fn seams(&self, point: &[f64]) -> SmallVec<[Seam; 4]> {
-        let (grid, dims) = (&self.grid, self.dims());
+        let (grid, dims, point) = (&self.grid, self.dims(), self.grid.enter(point));
         let scaled: Point =
             point.iter().enumerate().map(|(axis, &at)| grid.scaled(axis, at)).collect();
         let mut seams = SmallVec::new();
@@ -188,7 +192,7 @@ impl Mesh {
                 };
                 seams.push(Seam {
                     weight: (1.0 - beyond) / beyond.max(1e-30),
-                    point: (0..dims).map(nearest).collect(),
+                    point: grid.leave((0..dims).map(nearest).collect()),
                     value: element::value(self.element(!node as usize, 0, dims), &within),
                 });
             }

@@ -17,8 +17,6 @@ const DETAIL_MARGIN: f64 = 0.85;
 const TRUSTED_GAIN: f64 = 8.0;
 /// Halving a cell takes about this many probes in the end. If its rows cost less, they are few.
 const PROBES_A_HALVING: usize = 6;
-/// A cell is expected to take at most this many halvings.
-const MAX_FORESEEN: f64 = 8.0;
 /// No mesh takes more exact fits than this.
 const MAX_PROBES: usize = 1 << 20;
 /// Of those, cells with few rows get no more than this.
@@ -39,7 +37,7 @@ pub struct Effort {
     pub spare_share: f64,
     /// Whether cells of different sizes must join without a step.
     pub continuous: bool,
-    /// Whether the mesh should cover every row, even where exact fits would be quicker.
+    /// Whether the mesh must span the rows' own upright box, as exact fits may not be at hand.
     pub whole: bool,
 }
 
@@ -69,7 +67,7 @@ struct Refiner<'a> {
 
 /// A mesh of the fields of `exact`, within their tolerances outside its gaps.
 pub fn refine(exact: &dyn Exact, effort: Effort, exec: &Exec) -> Result<Mesh> {
-    let mut cells = Cells::new(exact, effort.whole)?;
+    let mut cells = Cells::new(exact, effort.whole, exec)?;
     cells.fit(exec)?;
     let elements = vec![0.0; cells.elements_len()];
     let mut refiner =
@@ -101,11 +99,7 @@ impl Refiner<'_> {
             self.cells.cells[index].state = State::Gap;
             return;
         }
-        // A cell that is still far off, as beside collinear rows, will take several halvings.
-        let surplus = cell.surpluses[..self.cells.grid.dims()].iter().fold(0.0, |a, &b| b.max(a));
-        let halvings = (f64::from(surplus) / TRUSTED_GAIN).sqrt().clamp(1.0, MAX_FORESEEN);
-        let halvings = if self.effort.whole { 1 } else { halvings as usize };
-        let many = halvings * PROBES_A_HALVING * self.cells.exact.effort();
+        let many = PROBES_A_HALVING * self.cells.exact.effort();
         let class = match self.cells.rows_in(cell, many) {
             0 => 2,
             rows => usize::from(rows < many),
