@@ -24,11 +24,9 @@ GRID = {"n_committees": (4, 1), "neighbors": (0, 2, 9)}
 def test_each_cell_equals_its_own_fits(cv, groups):
     w = np.random.default_rng(0).choice([0, 1, 2.5], len(y))
     model = CubistCV(**GRID, cv=cv, bounds=(-1, 3)).fit(X, y, w, groups)
-    if cv == 3:
-        kept = np.flatnonzero(w)
-        folds = [(kept[a], kept[b]) for a, b in GroupKFold(3).split(kept, groups=groups[kept])]
-    else:
-        folds = list(cv.split(X, y, groups))
+    kept, splitter = np.flatnonzero(w), GroupKFold(3) if cv == 3 else cv
+    pairs = splitter.split(kept, groups=None if groups is None else groups[kept])
+    folds = [(kept[a], kept[b]) for a, b in pairs]
     tested = np.concatenate([test for _, test in folds])
     results = model.cv_results_.to_pandas()
     assert len(results) == 6

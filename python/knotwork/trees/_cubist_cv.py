@@ -5,18 +5,21 @@ from functools import partial
 from itertools import product
 from typing import Any, Self
 
+import joblib
 import numpy as np
 
 from knotwork import _core, _params
-from knotwork._folds import Split, map_folds
-from knotwork._frames import height
+from knotwork._folds import Split, map_folds, splits
+from knotwork._frames import height, width
 from knotwork._table import Table
 from knotwork._types import Data, FloatArray, Frame, IntArray, TableLike, VectorLike
 from knotwork.trees._cubist import Bounds, Committee
-from knotwork.trees._folds import weighted_splits
 
 # Errors within this share of the least are equal, and the simplest such model is taken.
 _TIE = 1e-9
+# One fit to a small table cannot keep the threads busy, so up to these sizes all run side by side.
+_SIDE_BY_SIDE_CELLS = 500_000
+_SIDE_BY_SIDE_FOLDS = 20
 
 
 class CubistCV(Committee):
@@ -121,20 +124,40 @@ class CubistCV(Committee):
         settings["n_committees"] = committees[-1]
 
         data = self._data(X, y, sample_weight)
-        # The fit to all rows comes first, so that errors in the data name the caller's rows.
+        few_cells = height(data[0]) * width(data[0]) <= _SIDE_BY_SIDE_CELLS
+        together = few_cells and joblib.effective_n_jobs(None) == 1
+        # A fit to all rows comes first, so that errors in the data name the caller's rows.
         with self._call() as call:
-            model = _core.fit(self._fitter, settings, data, call)
-        folds, shares = _weighed(weighted_splits(self.cv, X, y, groups, data), data)
-        errors = np.array(
-            map_folds(partial(_fold_errors, self._inner(), settings, grid, data), folds)
-        )
+            first = settings | {"n_committees": 1} if together else settings
+            model = _core.fit(self._fitter, first, data, call)
+        folds, shares = _weighed(splits(self.cv, X, y, groups, data[2]), data)
+        if together:
+            model, errors = self._side_by_side(settings, grid, data, folds)
+        else:
+            errors = map_folds(partial(_fold_errors, self._inner(), settings, grid, data), folds)
 
         pairs = list(product(committees, neighbors))
-        results = _pooled(pairs, errors, shares)
+        results = _pooled(pairs, np.array(errors), shares)
         best = np.argmax(results["rmse"] <= results["rmse"].min() * (1 + _TIE))
         self._adopt(self._variant(model, *pairs[best]))
         self.cv_results_ = results
         return self
+
+    def _side_by_side(
+        self, settings: dict[str, Any], grid: dict[str, Any], data: Data, folds: list[Split]
+    ) -> tuple[_core.Model, list[list[list[float]]]]:
+        """The model of all rows, and the errors of each fold."""
+        whole: list[_core.Model] = []
+        errors = []
+        with self._call() as call:
+            for start in range(0, len(folds), _SIDE_BY_SIDE_FOLDS):
+                batch = folds[start : start + _SIDE_BY_SIDE_FOLDS]
+                tables = [_subset(data, train) for train, _ in batch]
+                models = _core.cubist_fits(settings, tables if whole else [*tables, data], call)
+                whole = whole or [models.pop()]
+                for model, (_, test) in zip(models, batch, strict=True):
+                    errors.append(_core.cubist_grid_errors(model, grid, _subset(data, test), call))
+        return whole[0], errors
 
     def _inner(self) -> "CubistCV":
         """An unfitted stand-in that carries only the threads and the progress bar to a worker."""

@@ -6,12 +6,12 @@ import numpy as np
 
 from knotwork import _core, _params
 from knotwork._base import Classifier, Estimator, Fitted, Regressor
+from knotwork._folds import splits
 from knotwork._intervals import Calibrated
 from knotwork._labels import weigh_classes
 from knotwork._table import Table
 from knotwork._types import Data, FloatArray, IntArray, RandomState, TableLike, VectorLike
 from knotwork.trees._cubist import Bounds
-from knotwork.trees._folds import weighted_splits
 
 
 class SingleTree(Estimator):
@@ -179,7 +179,7 @@ class PlainTree(SingleTree):
             return None
         # Tables are often sorted, and consecutive folds would then test only extrapolation.
         seed = 0 if self.random_state is None else _params.seed(self.random_state)
-        folds = weighted_splits(self.cv, X, y, groups, data, seed)
+        folds = splits(self.cv, X, y, groups, data[2], seed)
         return [{"train": train, "test": test} for train, test in folds]
 
 

@@ -2,7 +2,7 @@
 
 use knotwork::report::Report;
 use knotwork::trees::{Layout, Tree, cart, cubist, m5};
-use knotwork::{Exec, Frame, Notice, Predictor};
+use knotwork::{Data, Estimator, Exec, Frame, Notice, Predictor};
 use numpy::{Element, PyArray1, PyArray2, PyArrayMethods};
 use pyo3::prelude::*;
 
@@ -63,6 +63,31 @@ fn cubist_variant(model: &PyModel, counts: &Bound<'_, PyAny>, call: Call) -> PyR
     call.run(counts.py(), |exec| Ok(PyModel(model.variant(size, exec)?.into())))
 }
 
+/// Fits a model to each of a few tables, side by side.
+#[pyfunction]
+fn cubist_fits(
+    settings: &Bound<'_, PyAny>,
+    tables: Vec<PyData<'_>>,
+    call: Call,
+) -> PyResult<Vec<PyModel>> {
+    let estimator: cubist::Params = params(settings)?;
+    borrowing(&tables, &[], &|tables| {
+        call.run(settings.py(), |exec| {
+            exec.each(tables, |data| Ok(PyModel(estimator.fit_data(data, exec)?.into())))
+        })
+    })
+}
+
+/// Calls `body` with `borrowed` and the data of `tables`.
+fn borrowing<T>(
+    tables: &[PyData<'_>],
+    borrowed: &[&Data<'_>],
+    body: &impl Fn(&[&Data<'_>]) -> PyResult<T>,
+) -> PyResult<T> {
+    let Some((first, rest)) = tables.split_first() else { return body(borrowed) };
+    first.with(|data| borrowing(rest, &[borrowed, &[data]].concat(), body))
+}
+
 #[pyfunction]
 fn cubist_grid_errors(
     model: &PyModel,
@@ -111,6 +136,7 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(cubist_members, module)?)?;
     module.add_function(wrap_pyfunction!(cubist_membership, module)?)?;
     module.add_function(wrap_pyfunction!(cubist_variant, module)?)?;
+    module.add_function(wrap_pyfunction!(cubist_fits, module)?)?;
     module.add_function(wrap_pyfunction!(cubist_grid, module)?)?;
     module.add_function(wrap_pyfunction!(cubist_grid_errors, module)?)?;
     module.add_function(wrap_pyfunction!(tree_summary, module)?)?;

@@ -6,7 +6,7 @@
 
 use super::condition::{Condition, Test};
 use super::linear::{Linear, Term};
-use crate::num::{memory, sort::argsort, stats};
+use crate::num::{codes, memory, sort::argsort, stats};
 use crate::{Exec, Result, Training};
 
 /// A threshold may miss the middle between two values by this share of their distance.
@@ -14,6 +14,8 @@ const MIDDLE: f64 = 1e-6;
 /// A value and two sort positions: the first order, and the one that a tree rearranges.
 const BYTES_A_CELL: f64 = 16.0;
 const SORT_NANOSECONDS: f64 = 15.0;
+/// No scaled value is larger. Only a code for "no data" gets here, and no slope is fitted across it.
+pub(super) const FAR: f64 = 1e50;
 
 /// The map from a column's units to numbers of about unit size.
 #[derive(Clone, Copy, Debug)]
@@ -67,6 +69,8 @@ pub(super) struct Feature<'a> {
     pub order: Vec<u32>,
     /// Whether every value is a decimal of up to 15 digits, as if typed.
     decimal: bool,
+    /// Larger values are codes for "no data".
+    limit: f64,
 }
 
 impl<'a> Feature<'a> {
@@ -82,11 +86,19 @@ impl<'a> Feature<'a> {
             typical,
             order: Vec::new(),
             decimal: kind == Kind::Number && all_decimal(raw, known.range()),
+            limit: f64::INFINITY,
         };
-        let values: Vec<f64> = (0..raw.len()).map(|row| feature.filled(row)).collect();
+        let mut values: Vec<f64> = (0..raw.len()).map(|row| feature.filled(row)).collect();
         feature.order = argsort(&values);
         if scaled && kind == Kind::Number {
-            feature.scale = Scale::about(&values, values[feature.order[raw.len() / 2] as usize]);
+            feature.scale = match codes::limit(&values) {
+                None => Scale::about(&values, values[feature.order[raw.len() / 2] as usize]),
+                Some(limit) => {
+                    feature.limit = limit;
+                    values.retain(|value| value.abs() <= limit);
+                    Scale::of(&values)
+                }
+            };
         }
         feature
     }
@@ -101,29 +113,30 @@ impl<'a> Feature<'a> {
         }
     }
 
-    /// Writes the values that the grower works on.
-    pub fn write(&self, out: &mut [f64]) {
-        for (row, value) in out.iter_mut().enumerate() {
-            *value = self.scale.apply(self.filled(row));
+    /// A value on the grower's scale.
+    #[inline(always)]
+    fn scaled(&self, value: f64) -> f64 {
+        if value.abs() > self.limit { FAR.copysign(value) } else { self.scale.apply(value) }
+    }
+
+    /// Writes the values of `rows` that the grower works on.
+    pub fn write(&self, rows: &[u32], out: &mut [f64]) {
+        for (value, &row) in out.iter_mut().zip(rows) {
+            *value = self.scaled(self.filled(row as usize));
         }
     }
 
     /// `threshold` on the grower's scale, unless rounding there merges it with a value above it.
     pub fn scaled_threshold(&self, threshold: f64) -> Option<f64> {
-        let scaled = self.scale.apply(threshold);
+        let scaled = self.scaled(threshold);
         let rank = self.order.partition_point(|&row| self.filled(row as usize) <= threshold);
-        let next = self.order.get(rank).map(|&row| self.scale.apply(self.filled(row as usize)));
+        let next = self.order.get(rank).map(|&row| self.scaled(self.filled(row as usize)));
         next.is_none_or(|next| next > scaled).then_some(scaled)
     }
 
-    /// For a feature of codes, the column's value behind each of them.
-    pub fn codes(&self) -> impl Iterator<Item = f64> {
-        (0..self.fill as u32).map(f64::from).chain([f64::NAN])
-    }
-
-    /// Whether a row's value is missing.
-    pub fn lacks(&self, row: u32) -> bool {
-        self.raw[row as usize].is_nan()
+    /// For a feature of codes, the one after the last level's, which stands for a gap.
+    pub fn gap_code(&self) -> usize {
+        self.fill as usize
     }
 
     fn condition(&self, test: Test, missing: bool) -> Condition {
@@ -169,11 +182,10 @@ impl<'a> Features<'a> {
         self.list.iter_mut().for_each(|feature| feature.order = Vec::new());
     }
 
-    /// The condition for the low side of a cut between two rows. `gaps_low` is the side for gaps
+    /// The condition for the low side of a cut between two filled values. `gaps_low` is the side for gaps
     /// if the node has none to learn from and no value stands in for them.
-    pub fn cut(&self, feature: usize, rows: [u32; 2], gaps_low: Option<bool>) -> Condition {
+    pub fn cut(&self, feature: usize, [low, high]: [f64; 2], gaps_low: Option<bool>) -> Condition {
         let feature = &self.list[feature];
-        let [low, high] = rows.map(|row| feature.filled(row as usize));
         let (test, missing) = if low == f64::NEG_INFINITY {
             (Test::Never, true)
         } else if high == f64::INFINITY {

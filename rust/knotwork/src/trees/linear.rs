@@ -3,8 +3,8 @@
 use pulp::Simd;
 use serde::{Deserialize, Serialize};
 
-use super::lanes::{CHAINS, Lanes};
 use crate::error::{intact, require};
+use crate::num::lanes::{CHAINS, Lanes};
 use crate::{Error, Feature, Result, Schema};
 
 /// One slope of a [`Linear`] model.

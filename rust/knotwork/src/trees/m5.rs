@@ -121,11 +121,12 @@ impl Estimator for Params {
             least_variance: least_sd.max(EXACT).powi(2),
         };
         let mut features = Features::new(&training, true, exec)?;
-        let mut workspace = Workspace::new(&features, training.rows);
+        let mut workspace = Workspace::new(&features, training.rows, true);
         workspace.reset(&features, &target, weights, exec)?;
         features.release_orders();
         exec.plan(training.rows);
         let grown = grow::grow(&features, &mut workspace, &search, exec)?;
+        workspace.unsort(&features, exec)?;
 
         let rows = Arranged::new(&workspace, Clamp::around(target).widened(self.extrapolation));
         let candidates = Candidates::new(&grown, &features);

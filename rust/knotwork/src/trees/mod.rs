@@ -10,7 +10,6 @@ mod describe;
 mod features;
 mod formula;
 mod grow;
-mod lanes;
 mod linear;
 pub mod m5;
 mod model_tree;

@@ -93,19 +93,17 @@ impl Candidates {
     }
 
     pub fn of(&self, node: usize) -> Vec<usize> {
-        ones(&self.bits[node * self.words..][..self.words]).collect()
+        let words = self.bits[node * self.words..][..self.words].iter().enumerate();
+        words.flat_map(|(index, &word)| ones(word).map(move |bit| 64 * index + bit)).collect()
     }
 }
 
 /// The positions of the bits that are set.
 #[inline(always)]
-pub(super) fn ones(words: &[u64]) -> impl Iterator<Item = usize> {
-    words.iter().enumerate().flat_map(|(index, &word)| {
-        let mut rest = word;
-        (0..word.count_ones()).map(move |_| {
-            let bit = rest.trailing_zeros() as usize;
-            rest &= rest - 1;
-            64 * index + bit
-        })
+pub(super) fn ones(mut word: u64) -> impl Iterator<Item = usize> {
+    (0..word.count_ones()).map(move |_| {
+        let bit = word.trailing_zeros() as usize;
+        word &= word - 1;
+        bit
     })
 }

@@ -6,6 +6,7 @@ use super::condition::{Condition, Test, merged};
 use super::describe;
 use super::grow::Grown;
 use crate::error::intact;
+use crate::num::simd::prefetch;
 use crate::report::{Attribute, Table, text};
 use crate::{Block, Exec, Frame, Notice, Result, Schema};
 
@@ -130,12 +131,17 @@ impl Tree {
 
     #[inline(always)]
     fn follow(&self, node: usize, step: Step, value: f64) -> usize {
-        let left = if value.is_nan() | step.threshold.is_nan() {
-            self.nodes[node].split.as_ref().is_some_and(|split| split.condition.holds(value))
-        } else {
-            value <= step.threshold
-        };
-        std::hint::select_unpredictable(left, node + 1, step.right as usize)
+        if value.is_nan() | step.threshold.is_nan() {
+            return self.ask(node, value);
+        }
+        std::hint::select_unpredictable(value <= step.threshold, node + 1, step.right as usize)
+    }
+
+    /// Out of line, or the compiler merges it with the plain comparison into one unpredictable branch.
+    #[inline(never)]
+    fn ask(&self, node: usize, value: f64) -> usize {
+        let Some(Split { condition, right }) = &self.nodes[node].split else { return node };
+        std::hint::select_unpredictable(condition.holds(value), node + 1, *right)
     }
 
     /// Calls `found(row, node)` with the leaf that each row of `block` reaches.
@@ -150,18 +156,21 @@ impl Tree {
         }
         // All rows take one step at a time, so that their waits for memory overlap.
         let mut nodes = [0_u32; Block::MAX_ROWS];
-        let mut active: [u8; Block::MAX_ROWS] = std::array::from_fn(|row| row as u8);
-        let mut count = if self.nodes.len() > 1 { block.rows() } else { 0 };
+        let mut active: [[u32; 2]; Block::MAX_ROWS] = std::array::from_fn(|row| [row as u32, 0]);
+        let (steps, mut count) =
+            (&self.steps[..], if self.nodes.len() > 1 { block.rows() } else { 0 });
         while count > 0 {
+            for [row, node] in &mut active[..count] {
+                let step = steps[*node as usize];
+                let value = block.get(*row as usize, step.column as usize);
+                *node = self.follow(*node as usize, step, value) as u32;
+                prefetch(steps, *node as usize);
+            }
             let mut kept = 0;
             for at in 0..count {
-                let row = usize::from(active[at]);
-                let step = self.steps[nodes[row] as usize];
-                let next =
-                    self.follow(nodes[row] as usize, step, block.get(row, step.column as usize));
-                nodes[row] = next as u32;
-                active[kept] = row as u8;
-                kept += usize::from(self.steps[next].right != 0);
+                let [row, node] = active[at];
+                (nodes[row as usize], active[kept]) = (node, [row, node]);
+                kept += usize::from(steps[node as usize].right != 0);
             }
             count = kept;
         }

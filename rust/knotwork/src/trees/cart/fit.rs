@@ -126,7 +126,7 @@ impl Params {
             min_decrease: self.min_impurity_decrease / unit / unit * rows as f64 / ratio,
         };
         let mut features = Features::new(training, false, exec)?;
-        let mut workspace = Workspace::new(&features, rows);
+        let mut workspace = Workspace::new(&features, rows, true);
         workspace.reset(&features, &training.y, weights, exec)?;
         features.release_orders();
         let nodes = grow::grow(&features, &mut workspace, &search, exec)?;

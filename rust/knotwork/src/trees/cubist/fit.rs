@@ -11,7 +11,7 @@ use serde::Deserialize;
 use super::correction::{Correction, Reserve};
 use super::index::Index;
 use super::member::Planter;
-use super::rules::{Writer, rules};
+use super::rules::Writer;
 use super::{MAX_COMMITTEES, Model, Rule, check_size};
 use crate::error::require;
 use crate::num::{folds, stats};
@@ -129,14 +129,14 @@ impl Params {
         let scaled: Vec<f64> = training.y.iter().map(|&y| scale.apply(y)).collect();
         let clamp = Clamp::around(scaled.iter().copied()).widened(self.extrapolation);
         let planter = Planter::new(&features, training.rows, self.n_rules, clamp);
-        let mut workspace = Workspace::new(&features, training.rows);
+        let mut workspace = Workspace::new(&features, training.rows, false);
         let (mut target, mut members) = (scaled.clone(), Vec::new());
         exec.plan(self.n_committees * training.rows);
         while members.len() < self.n_committees {
             workspace.reset(&features, &target, training.weights.as_deref(), exec)?;
             let (nodes, models) = planter.plant(&mut workspace, members.is_empty(), exec)?;
             let writer = Writer::new(self, &features, &workspace, &training.y, scale, clamp);
-            let mut rules = rules(writer, &nodes, &models, exec)?;
+            let mut rules = writer.rules(&nodes, &models, exec)?;
             if members.len() + 1 < self.n_committees {
                 let index = Index::new(std::slice::from_ref(&rules), mean);
                 index.predict_columns(&training.x, &training.schema, &mut target, exec)?;

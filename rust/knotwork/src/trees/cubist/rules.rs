@@ -4,11 +4,9 @@
 //! condition is dropped if the rows that fail it alone would gain by adding the rule to their mean.
 //! Conditions are bitsets over the rows, so a rule costs O(conditions × n / 64) plus those rows.
 
-use pulp::Simd;
-
 use super::{Params, Rule};
 use crate::num::simd::{self, kernel};
-use crate::num::stats;
+use crate::num::{memory, stats};
 use crate::trees::condition::merged;
 use crate::trees::features::{Features, Kind, Scale};
 use crate::trees::grow::{Grown, GrownSplit, Workspace};
@@ -19,6 +17,8 @@ use crate::trees::{Clamp, Condition, Linear, Test};
 use crate::{Exec, Result};
 
 const WORD: usize = 64;
+/// The words of rows in one task.
+const TASK_WORDS: usize = 256;
 /// Clamping makes a shift of the intercept fall short, so it is repeated, at most this often.
 const UNBIASING_STEPS: usize = 50;
 
@@ -26,6 +26,15 @@ const UNBIASING_STEPS: usize = 50;
 struct Step {
     condition: Condition,
     fails: Vec<u64>,
+}
+
+/// What the present rule knows of a word of rows.
+#[derive(Clone, Copy, Default)]
+struct Word {
+    /// The rows that meet all its conditions.
+    covered: u64,
+    /// The rows whose gain is counted already.
+    scored: u64,
 }
 
 pub(super) struct Writer<'a> {
@@ -39,20 +48,47 @@ pub(super) struct Writer<'a> {
     y: Vec<f64>,
     /// The sum and the count of the scaled values that cover each row.
     running: Vec<[f64; 2]>,
-    /// The present rule's values, for the words of rows marked in `known`.
-    values: Vec<f64>,
-    known: Vec<bool>,
 }
 
 kernel! {
-    /// The rules of a tree, by ascending mean.
-    pub(super) fn rules[simd]<'a>(
-        writer: Writer<'a>,
-        nodes: &'a [Grown],
-        models: &'a [Linear],
-        exec: &'a Exec,
-    ) -> Result<Vec<Rule>> {
-        writer.rules(simd, nodes, models, exec)
+    fn fitted[simd]<'a>(model: &'a Linear, rows: &'a Arranged<'a>, start: usize, out: &'a mut [f64]) -> () {
+        model.fitted(simd, &rows.columns, start, out);
+    }
+}
+
+kernel! {
+    /// Updates the `words` from `first` on. For each of `steps`, it returns the gain of the rows that
+    /// fail it alone and were not counted before.
+    fn score[simd]<'a>(
+        writer: &'a Writer<'a>,
+        model: &'a Linear,
+        steps: &'a [&'a Step],
+        first: usize,
+        words: &'a mut [Word],
+    ) -> Vec<f64> {
+        // The rows that fail at least one and at least two conditions.
+        let [mut once, mut twice] = [[0_u64; TASK_WORDS]; 2];
+        for step in steps {
+            for ((once, twice), fails) in once.iter_mut().zip(&mut twice).zip(&step.fails[first..]) {
+                *twice |= *once & fails;
+                *once |= fails;
+            }
+        }
+        let (mut gains, mut values) = (vec![0.0; steps.len()], [0.0; WORD]);
+        for (at, word) in words.iter_mut().enumerate() {
+            let start = (first + at) * WORD;
+            let count = WORD.min(writer.y.len() - start);
+            let present = u64::MAX >> (WORD - count);
+            let fresh = once[at] & !twice[at] & !word.scored & present;
+            *word = Word { covered: !once[at] & present, scored: word.scored | fresh };
+            if fresh != 0 && steps.len() > 1 {
+                model.fitted(simd, &writer.rows.columns, start, &mut values[..count]);
+                for (step, gain) in steps.iter().zip(&mut gains) {
+                    *gain += writer.gain(start, fresh & step.fails[first + at], &values);
+                }
+            }
+        }
+        gains
     }
 }
 
@@ -72,42 +108,32 @@ impl<'a> Writer<'a> {
             ids: &workspace.ids,
             scale,
             y: workspace.ids.iter().map(|&row| y[row as usize]).collect(),
-            running: vec![[0.0, 1.0]; y.len()],
-            values: vec![0.0; y.len()],
-            known: vec![false; y.len().div_ceil(WORD)],
+            running: memory::zeros(y.len()),
         }
     }
 
-    #[inline(always)]
-    fn rules<S: Simd>(
-        mut self,
-        simd: S,
-        nodes: &[Grown],
-        models: &[Linear],
-        exec: &Exec,
-    ) -> Result<Vec<Rule>> {
+    /// The rules of a tree, by ascending mean.
+    pub fn rules(mut self, nodes: &[Grown], models: &[Linear], exec: &Exec) -> Result<Vec<Rule>> {
+        let mut values = Vec::new();
         for (node, model) in nodes.iter().zip(models).filter(|(node, _)| node.split.is_none()) {
-            model.fitted(
-                simd,
-                &self.rows.columns,
-                node.rows.start,
-                &mut self.values[node.rows.clone()],
-            );
+            values.resize(node.rows.len(), 0.0);
+            fitted(model, &self.rows, node.rows.start, &mut values);
+            for (running, &value) in self.running[node.rows.clone()].iter_mut().zip(&values) {
+                *running = [self.rows.clamp.apply(value), 1.0];
+            }
         }
-        for (running, &value) in self.running.iter_mut().zip(&self.values) {
-            running[0] = self.rows.clamp.apply(value);
-        }
+        let exec = &exec.sized(self.y.len() as f64 / 2.0);
         let mut rules: Vec<Rule> = Vec::new();
         // Each step of the path to the present node, and whether it is to a right child.
         let (mut path, mut turned): (Vec<Step>, Vec<bool>) = Default::default();
         for (node, model) in nodes.iter().zip(models) {
-            exec.check()?;
             if let Some(split) = &node.split {
-                path.push(Step { condition: split.condition.clone(), fails: self.failing(split) });
+                let fails = self.failing(split, exec)?;
+                path.push(Step { condition: split.condition.clone(), fails });
                 turned.push(false);
                 continue;
             }
-            let rule = self.rule(simd, node, model, &path)?;
+            let rule = self.rule(node, model, &path, exec)?;
             match rules.iter_mut().find(|other| other.conditions == rule.conditions) {
                 Some(twin) if rule.error < twin.error - EXACT * self.scale.spread => *twin = rule,
                 Some(_) => {}
@@ -127,106 +153,77 @@ impl<'a> Writer<'a> {
     }
 
     /// The rows, of the whole table, that would go right at a split.
-    fn failing(&self, split: &GrownSplit) -> Vec<u64> {
+    fn failing(&self, split: &GrownSplit, exec: &Exec) -> Result<Vec<u64>> {
         let (feature, values) =
             (&self.features.list[split.feature], self.rows.columns[split.feature]);
         if let (Kind::Number, Test::AtMost(threshold)) = (feature.kind, &split.condition.test) {
             if let Some(threshold) = feature.scaled_threshold(*threshold) {
-                return bits(values, |value| value > threshold);
+                return bits(values, exec, |value| value > threshold);
             }
             let raw: Vec<f64> = self.ids.iter().map(|&row| feature.filled(row as usize)).collect();
-            return bits(&raw, |value| value > *threshold);
+            return bits(&raw, exec, |value| value > *threshold);
         }
-        let fails: Vec<bool> = feature.codes().map(|code| !split.condition.holds(code)).collect();
-        bits(values, |code| fails[code as u32 as usize])
-    }
-
-    /// Makes sure that `values` holds the model's values for one word of rows.
-    #[inline(always)]
-    fn evaluate<S: Simd>(&mut self, simd: S, model: &Linear, word: usize) {
-        if !std::mem::replace(&mut self.known[word], true) {
-            let end = self.values.len().min((word + 1) * WORD);
-            model.fitted(simd, &self.rows.columns, word * WORD, &mut self.values[word * WORD..end]);
+        let Condition { test, missing, .. } = &split.condition;
+        let mut fails = vec![matches!(test, Test::In(_) | Test::Never); feature.gap_code()];
+        if let Test::In(codes) | Test::NotIn(codes) = test {
+            codes.iter().for_each(|&code| fails[code as usize] ^= true);
         }
+        fails.push(!missing);
+        bits(values, exec, |code| fails[code as u32 as usize])
     }
 
     /// Drops conditions while that pays. Returns those that remain and the rows that they cover.
-    #[inline(always)]
-    fn generalise<'p, S: Simd>(
-        &mut self,
-        simd: S,
+    fn generalise<'p>(
+        &self,
         model: &Linear,
         path: &'p [Step],
-    ) -> (Vec<&'p Step>, Vec<u64>) {
-        let words = self.known.len();
-        let mut kept: Vec<(&Step, f64)> = path.iter().map(|step| (step, 0.0)).collect();
-        // The rows that fail at least one and at least two conditions, and those already scored.
-        let [mut once, mut twice, mut scored] = [(); 3].map(|()| vec![0_u64; words]);
-        let padding = !(u64::MAX >> (words * WORD - self.y.len()));
+        exec: &Exec,
+    ) -> Result<(Vec<&'p Step>, Vec<Word>)> {
+        let (mut kept, mut gains) = (Vec::from_iter(path), vec![0.0; path.len()]);
+        let mut words = vec![Word::default(); self.y.len().div_ceil(WORD)];
+        // Exact fits tie at zero up to rounding, and go to the condition nearest the root.
+        let tie = EXACT * self.y.len() as f64;
         loop {
-            once.fill(0);
-            twice.fill(0);
-            (once[words - 1], twice[words - 1]) = (padding, padding);
-            for (step, _) in &kept {
-                for ((once, twice), fails) in once.iter_mut().zip(&mut twice).zip(&step.fails) {
-                    *twice |= *once & fails;
-                    *once |= fails;
-                }
+            let task = |first, words: &mut [Word]| score(self, model, &kept, first, words);
+            for part in exec.chunks(&mut words, TASK_WORDS, task)? {
+                gains.iter_mut().zip(part).for_each(|(gain, part)| *gain += part);
             }
-            if kept.len() < 2 {
-                break;
-            }
-            for word in 0..words {
-                let fresh = once[word] & !twice[word] & !scored[word];
-                if fresh != 0 {
-                    scored[word] |= fresh;
-                    self.evaluate(simd, model, word);
-                    for (step, score) in &mut kept {
-                        *score += self.gain(word, fresh & step.fails[word]);
-                    }
-                }
-            }
-            // Exact fits tie at zero up to rounding, and go to the condition nearest the root.
-            let tie = EXACT * self.y.len() as f64;
             let best =
-                (0..kept.len()).fold(0, |a, b| if kept[b].1 > kept[a].1 + tie { b } else { a });
-            if kept[best].1 < -tie {
-                break;
+                (0..kept.len()).fold(0, |a, b| if gains[b] > gains[a] + tie { b } else { a });
+            if kept.len() < 2 || gains[best] < -tie {
+                return Ok((kept, words));
             }
             kept.remove(best);
+            gains.remove(best);
         }
-        once.iter_mut().for_each(|word| *word = !*word);
-        (kept.into_iter().map(|(step, _)| step).collect(), once)
     }
 
-    /// The fall in the absolute error of some rows of a word, if the rule joined their means.
+    /// The fall in the absolute error of some `rows` of the word at `start`, if the rule's `values`
+    /// joined their means.
     #[inline(always)]
-    fn gain(&self, word: usize, rows: u64) -> f64 {
+    fn gain(&self, start: usize, rows: u64, values: &[f64; WORD]) -> f64 {
         let mut gain = 0.0;
-        for row in ones(&[rows]).map(|bit| word * WORD + bit) {
-            let ([sum, count], y) = (self.running[row], self.scale.apply(self.y[row]));
-            let joined = (sum + self.rows.clamp.apply(self.values[row])) / (count + 1.0);
-            gain += self.rows.weights[row] * ((sum / count - y).abs() - (joined - y).abs());
+        for bit in ones(rows) {
+            let ([sum, count], y) =
+                (self.running[start + bit], self.scale.apply(self.y[start + bit]));
+            let joined = (sum + self.rows.clamp.apply(values[bit])) / (count + 1.0);
+            gain += self.rows.weights[start + bit] * ((sum / count - y).abs() - (joined - y).abs());
         }
         gain
     }
 
-    #[inline(always)]
-    fn rule<S: Simd>(
-        &mut self,
-        simd: S,
-        leaf: &Grown,
-        model: &Linear,
-        path: &[Step],
-    ) -> Result<Rule> {
-        self.known.fill(false);
-        let (kept, covered) = self.generalise(simd, model, path);
-        for word in (0..covered.len()).filter(|&word| covered[word] != 0) {
-            self.evaluate(simd, model, word);
+    fn rule(&mut self, leaf: &Grown, model: &Linear, path: &[Step], exec: &Exec) -> Result<Rule> {
+        let (kept, words) = self.generalise(model, path, exec)?;
+        let count = words.iter().map(|word| word.covered.count_ones() as usize).sum();
+        let (mut rows, mut values) = (Vec::with_capacity(count), Vec::with_capacity(count));
+        for (word, start) in words.iter().zip((0..).step_by(WORD)).filter(|(w, _)| w.covered != 0) {
+            let all = &mut [0.0; WORD][..WORD.min(self.y.len() - start)];
+            fitted(model, &self.rows, start, all);
+            rows.extend(ones(word.covered).map(|bit| start + bit));
+            values.extend(ones(word.covered).map(|bit| all[bit]));
         }
-        let rows: Vec<usize> = ones(&covered).collect();
         let pick = |values: &[f64]| rows.iter().map(|&row| values[row]).collect::<Vec<f64>>();
-        let (y, values) = (pick(&self.y), pick(&self.values));
+        let y = pick(&self.y);
         let weights = self.rows.weighted.then(|| pick(self.rows.weights));
         let [low, high] = simd::range(&y);
         let range = Clamp { low, high };
@@ -264,16 +261,19 @@ impl<'a> Writer<'a> {
 }
 
 /// One bit for each value, set where `test` holds.
-fn bits(values: &[f64], test: impl Fn(f64) -> bool) -> Vec<u64> {
+fn bits(values: &[f64], exec: &Exec, test: impl Fn(f64) -> bool + Sync) -> Result<Vec<u64>> {
     let mut words = vec![0; values.len().div_ceil(WORD)];
-    simd::vectorize(
-        #[inline(always)]
-        || {
-            for (word, values) in words.iter_mut().zip(values.chunks(WORD)) {
-                let flags = values.iter().enumerate();
-                *word = flags.fold(0, |word, (bit, &value)| word | u64::from(test(value)) << bit);
-            }
-        },
-    );
-    words
+    exec.chunks(&mut words, TASK_WORDS, |first, words| {
+        simd::vectorize(
+            #[inline(always)]
+            || {
+                for (word, values) in words.iter_mut().zip(values[first * WORD..].chunks(WORD)) {
+                    let flags = values.iter().enumerate();
+                    *word =
+                        flags.fold(0, |word, (bit, &value)| word | u64::from(test(value)) << bit);
+                }
+            },
+        );
+    })?;
+    Ok(words)
 }

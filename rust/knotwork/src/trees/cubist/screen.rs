@@ -8,8 +8,8 @@ use smallvec::SmallVec;
 
 use super::nearest::Nearest;
 use crate::kdtree::{Collector, KdTree};
+use crate::num::lanes::Lanes;
 use crate::num::simd::{self, kernel};
-use crate::trees::lanes::Lanes;
 
 /// Rows in a block, and boxes in a shelf.
 const BLOCK: usize = 64;

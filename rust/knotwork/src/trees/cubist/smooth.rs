@@ -5,10 +5,10 @@
 
 use pulp::Simd;
 
+use crate::num::lanes::Lanes;
 use crate::num::simd::{self, kernel};
 use crate::num::stats;
 use crate::trees::grow::{Grown, TIE};
-use crate::trees::lanes::Lanes;
 use crate::trees::linear::{Clamp, Linear};
 use crate::trees::model_tree::Arranged;
 use crate::trees::regress::EXACT;

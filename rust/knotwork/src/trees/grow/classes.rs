@@ -4,6 +4,7 @@
 //! for Gini, and W log W - Σ w log w for entropy. Moving a row across the cut changes one term of
 //! each side's sum, so a cut costs O(1) however many classes there are.
 
+use super::levels::credit;
 use super::rows::{Column, Rows};
 use super::{Choice, Division, MinSide, TIE, best};
 use crate::{Exec, Result};
@@ -120,6 +121,26 @@ impl Criterion {
     }
 }
 
+impl Node<'_> {
+    /// The [`credit`] of a split of `levels`, by the variance of the classes' indicators.
+    fn credit(&self, levels: &[(u32, &[u32])]) -> Option<f64> {
+        let (mut classes, mut within) = (vec![0.0; self.totals.len()], 0.0);
+        for (_, level) in levels {
+            let (mut weight, mut squares) = (0.0, 0.0);
+            for &row in *level {
+                classes[self.labels[row as usize] as usize] += self.rows.weights[row as usize];
+                weight += self.rows.weights[row as usize];
+            }
+            for &row in *level {
+                squares += std::mem::take(&mut classes[self.labels[row as usize] as usize]).powi(2);
+            }
+            within += weight - squares / weight;
+        }
+        let between = 1.0 - within / Impurity::Gini.total(&self.totals);
+        credit(between, levels.iter().map(|level| level.1.len()))
+    }
+}
+
 impl<'a> Tally<'a> {
     fn new(node: &'a Node) -> Self {
         let classes = vec![[0.0; 3]; node.totals.len()];
@@ -173,6 +194,14 @@ impl<'a> Tally<'a> {
     fn best_cut(&mut self, column: &Column) -> Option<(Division, f64)> {
         self.restart();
         let Node { min_side, impurity, .. } = *self.node;
+        if column.binary {
+            let (rows, division) = column.only_split();
+            rows.iter().for_each(|&row| self.move_left(row));
+            let allowed =
+                min_side.allows([rows.len(), column.order.len() - rows.len()], self.weights);
+            return Some((division, self.remaining()))
+                .filter(|(_, left)| allowed && left.is_finite());
+        }
         let (tie, mut to_beat, mut best_count) = (TIE * impurity, f64::MAX, 0);
         let mut value = column.ranked(0);
         for count in 1..=column.order.len().saturating_sub(min_side.rows) {
@@ -193,8 +222,8 @@ impl<'a> Tally<'a> {
     /// subsets (Breiman and others, 1984). With more, each class's order is tried.
     fn best_subset(&mut self, column: &Column) -> Option<(Division, f64)> {
         let Node { rows, labels, totals, min_side, impurity, .. } = self.node;
-        let code = |row: u32| column.values[row as usize] as u32;
-        let levels: Vec<&[u32]> = column.order.chunk_by(|&a, &b| code(a) == code(b)).collect();
+        let levels: Vec<(u32, &[u32])> = column.runs().collect();
+        let credited = if column.many_levels { self.node.credit(&levels)? } else { 1.0 };
         let mut classes: Vec<u32> = (0..totals.len() as u32).collect();
         classes.sort_by(|&a, &b| totals[b as usize].total_cmp(&totals[a as usize]));
         classes.truncate(if totals.len().min(levels.len()) == 2 { 1 } else { ORDERINGS });
@@ -202,7 +231,7 @@ impl<'a> Tally<'a> {
         let (mut to_beat, mut best) = (f64::MAX, None);
         for class in classes {
             let mut ordered = levels.clone();
-            ordered.sort_by_cached_key(|level| {
+            ordered.sort_by_cached_key(|(_, level)| {
                 let (mut inside, mut all) = (0.0, 0.0);
                 for &row in *level {
                     let weight = rows.weights[row as usize];
@@ -213,7 +242,7 @@ impl<'a> Tally<'a> {
             });
             self.restart();
             let (mut moved, mut best_count) = (0, 0);
-            for (count, level) in (1..ordered.len()).zip(&ordered) {
+            for (count, (_, level)) in (1..ordered.len()).zip(&ordered) {
                 level.iter().for_each(|&row| self.move_left(row));
                 moved += level.len();
                 if min_side.allows([moved, rows.len() - moved], self.weights)
@@ -224,9 +253,10 @@ impl<'a> Tally<'a> {
             }
             if best_count > 0 {
                 let sides = <[_; 2]>::from(ordered.split_at(best_count));
-                best = Some(sides.map(|side| side.iter().map(|level| code(level[0])).collect()));
+                best = Some(sides.map(|side| side.iter().map(|level| level.0).collect()));
             }
         }
-        best.map(|sides| (Division::Levels(sides), to_beat + TIE * impurity))
+        let fall = impurity - (to_beat + TIE * impurity);
+        best.map(|sides| (Division::Levels(sides), impurity - credited * fall))
     }
 }

@@ -10,18 +10,22 @@ use pulp::Simd;
 
 use super::rows::Column;
 use super::spread::{Node, Scratch, Spread};
-use super::{Choice, Division, TIE};
-use crate::num::simd::kernel;
-use crate::trees::lanes::Lanes;
+use super::{Choice, Division, TIE, beats};
+use crate::num::lanes::Lanes;
+use crate::num::simd::{kernel, prefetch};
 
 pub(super) const MAX_LANES: usize = 8;
 /// Rows gathered into sort order at a time: few enough for the first-level cache.
 const TILE: usize = 64;
 /// A side whose x varies by less than this share of the node's sum of squares is constant.
 const FLAT: f64 = 1e-12;
+/// A line takes a scaled value as no larger than this, or one wild value would make the others flat.
+const WILD: f64 = 1e4;
+/// From this many rows a column has outgrown the second level of cache.
+const DISTANT_ROWS: usize = 100_000;
 
 kernel! {
-    /// Adds the best cut of each of `columns` to the choices in `scratch`.
+    /// Adds the best cut of `columns` to the choices in `scratch`.
     pub(super) fn scan[simd]<'a>(
         node: &'a Node<'a>,
         columns: &'a [usize],
@@ -31,6 +35,7 @@ kernel! {
             return;
         }
         scratch.tile.resize(3 * (TILE + 1) * MAX_LANES, 1.0);
+        let mut best = None;
         for group in columns.chunks(S::F64_LANES) {
             let tile = &mut scratch.tile;
             let [spreads, counts] = match node.criterion.spread {
@@ -39,12 +44,14 @@ kernel! {
                 Spread::AboutLine => sweep::<S, true, true>(simd, node, group, tile),
             };
             for (lane, &column) in group.iter().enumerate() {
-                if counts[lane] > 0.0 {
-                    let division = Division::Lowest(counts[lane] as usize);
-                    let gain = 1.0 - spreads[lane] / node.spread;
-                    scratch.choices.push(Choice { column, division, gain });
+                let next = (column, 1.0 - spreads[lane] / node.spread);
+                if counts[lane] > 0.0 && best.is_none_or(|(best, _)| beats(node.rows, next, best)) {
+                    best = Some((next, counts[lane] as usize));
                 }
             }
+        }
+        if let Some(((column, gain), count)) = best {
+            scratch.choices.push(Choice { column, division: Division::Lowest(count), gain });
         }
     }
 }
@@ -145,8 +152,23 @@ fn sweep<S: Simd, const DEVIATION: bool, const LINE: bool>(
             let order = &column.order[start..=end];
             let (values, residuals) = (&column.values[..rows], &node.residuals[..rows]);
             let slots = xs[lane..].chunks_mut(lanes).zip(rs[lane..].chunks_mut(lanes));
-            for (&row, (x, r)) in order.iter().zip(slots) {
-                (x[0], r[0]) = (values[row as usize], residuals[row as usize]);
+            if column.sorted {
+                for ((&row, &value), (x, r)) in order.iter().zip(&values[start..]).zip(slots) {
+                    (x[0], r[0]) = (value, residuals[row as usize]);
+                }
+            } else {
+                for (&row, (x, r)) in order.iter().zip(slots) {
+                    (x[0], r[0]) = (values[row as usize], residuals[row as usize]);
+                }
+            }
+            if rows >= DISTANT_ROWS {
+                prefetch_run(column.order, end + 2 * TILE);
+                if column.sorted {
+                    prefetch_run(values, end + TILE);
+                } else {
+                    let next = column.order[end..].iter().take(TILE);
+                    next.for_each(|&row| prefetch(values, row as usize));
+                }
             }
             if node.rows.weighted {
                 for (&row, w) in order.iter().zip(ws[lane..].chunks_mut(lanes)) {
@@ -158,7 +180,7 @@ fn sweep<S: Simd, const DEVIATION: bool, const LINE: bool>(
         let slots = xs[lanes..].chunks_exact(lanes).zip(rs.chunks_exact(lanes));
         for (count, ((next, r), w)) in (start + 1..=end).zip(slots.zip(ws.chunks_exact(lanes))) {
             let next = Lanes::load(simd, next);
-            left.push(x - centre, Lanes::load(simd, r), Lanes::load(simd, w));
+            left.push(tame(x) - centre, Lanes::load(simd, r), Lanes::load(simd, w));
             counted += Lanes::splat(simd, 1.0);
             if count >= node.min_side.rows {
                 let right = total.without(left);
@@ -183,14 +205,25 @@ fn sweep<S: Simd, const DEVIATION: bool, const LINE: bool>(
     found
 }
 
+#[inline(always)]
+fn prefetch_run<T>(values: &[T], start: usize) {
+    (start..start + TILE).step_by(64 / size_of::<T>()).for_each(|at| prefetch(values, at));
+}
+
+#[inline(always)]
+fn tame<S: Simd>(x: Lanes<S>) -> Lanes<S> {
+    x.min(Lanes::splat(x.0, WILD)).max(Lanes::splat(x.0, -WILD))
+}
+
 /// A column's median, and about it the weighted sums of x, x² and x r.
 #[inline(always)]
 fn column_moments<S: Simd>(simd: S, node: &Node, column: &Column) -> [f64; 4] {
-    let median = column.ranked(column.values.len() / 2);
+    debug_assert!(!column.sorted);
+    let median = column.ranked(column.values.len() / 2).clamp(-WILD, WILD);
     let centre = Lanes::splat(simd, median);
     let [mut sum, mut squares, mut products] = [Lanes::splat(simd, 0.0); 3];
     for start in (0..column.values.len()).step_by(S::F64_LANES) {
-        let x = Lanes::load_some(simd, &column.values[start..]) - centre;
+        let x = tame(Lanes::load_some(simd, &column.values[start..])) - centre;
         let wx = x * Lanes::load_some(simd, &node.rows.weights[start..]);
         sum += wx;
         squares = wx.mul_add(x, squares);

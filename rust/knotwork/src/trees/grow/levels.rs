@@ -1,10 +1,33 @@
 //! The best split of a categorical column for a numeric target.
 //!
 //! The levels are ordered by their mean, and every cut of that order is tried. For sums of squares
-//! that finds the best of all subsets (Fisher, 1958).
+//! that finds the best of all subsets (Fisher, 1958). Among many levels that best is
+//! mostly luck, so its gain counts only as far as the levels differ by more than their rows do.
 
 use super::spread::{Node, Sums};
 use super::{Choice, Division, TIE};
+
+/// With more levels than this in its column, a split's gain is discounted. Model trees are pruned and
+/// smoothed, and so bear more.
+pub(super) fn many(linear: bool) -> usize {
+    if linear { 32 } else { 16 }
+}
+
+/// The share of a split's gain that would be left without the noise in the levels' means, if any.
+///
+/// With F the ratio of the variances between and within the levels, 1 - 1 / F of a difference in
+/// means is real. `between` is the share of the sum of squares that lies between levels of these
+/// `sizes`. A level of one row shows nothing of the variance within, so it counts with all of it.
+pub(super) fn credit(between: f64, sizes: impl Iterator<Item = usize>) -> Option<f64> {
+    let [levels, single, rows] = sizes
+        .fold([0; 3], |[levels, single, rows], size| {
+            [levels + 1, single + usize::from(size == 1), rows + size]
+        })
+        .map(|count| count as f64);
+    let within = ((1.0 - between).max(0.0) + single / (rows - 1.0)) / (rows - levels + single);
+    let real = 1.0 - within * (levels - 1.0) / between;
+    (between > 0.0 && real > TIE.sqrt()).then_some(real)
+}
 
 pub(super) fn best_subset(
     node: &Node,
@@ -14,16 +37,12 @@ pub(super) fn best_subset(
     let column = &node.rows.columns[position];
     // Sort order keeps each level's rows together, so the cost ignores levels absent from the node.
     levels.clear();
-    let (mut code, mut sums) = (column.ranked(0), Sums::default());
-    for &row in column.order.iter() {
-        let row = row as usize;
-        if column.values[row] != code {
-            levels.push((code as u32, std::mem::take(&mut sums)));
-            code = column.values[row];
-        }
-        sums.push(node.residuals[row], node.rows.weights[row]);
+    levels.extend(column.runs().map(|(code, rows)| (code, node.sums(rows))));
+    let mut credited = 1.0;
+    if column.many_levels {
+        let between: f64 = levels.iter().map(|(_, sums)| sums.sum * sums.sum / sums.weight).sum();
+        credited = credit(between / node.total.squares, levels.iter().map(|(_, sums)| sums.rows))?;
     }
-    levels.push((code as u32, sums));
     // Rounded, so that equal means keep the order of their codes whatever the units.
     let steps = (node.total.weight / node.total.squares).sqrt() / TIE;
     levels.sort_by_key(|(_, sums)| (sums.sum / sums.weight * steps) as i64);
@@ -42,6 +61,6 @@ pub(super) fn best_subset(
     best.map(|(count, gain)| {
         let sides = <[_; 2]>::from(levels.split_at(count));
         let sides = sides.map(|side| side.iter().map(|level| level.0).collect());
-        Choice { column: position, division: Division::Levels(sides), gain }
+        Choice { column: position, division: Division::Levels(sides), gain: credited * gain }
     })
 }

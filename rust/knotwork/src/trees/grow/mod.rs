@@ -153,7 +153,9 @@ pub(super) fn grow(
 ) -> Result<Vec<Grown>> {
     let root = workspace.root(features);
     let fork_cells = SHARED_CELLS.max(root.cells() / PIECES);
-    let mut nodes = Grower { features, splitter, fork_cells, exec }.subtree(root, 0)?;
+    let pieces = Grower { features, splitter, fork_cells, exec }.subtree(root, 0)?;
+    let mut nodes = Vec::with_capacity(pieces.iter().map(Vec::len).sum());
+    pieces.into_iter().for_each(|piece| nodes.extend(piece));
     link(&mut nodes);
     Ok(nodes)
 }
@@ -166,9 +168,10 @@ struct Grower<'a> {
 }
 
 impl Grower<'_> {
-    fn subtree(&self, root: Rows, forks: usize) -> Result<Vec<Grown>> {
+    /// The nodes under `root` in preorder, in pieces.
+    fn subtree(&self, root: Rows, forks: usize) -> Result<Vec<Vec<Grown>>> {
         let (mut nodes, mut waiting, mut scratch) = (Vec::new(), vec![root], Scratch::default());
-        let mut finished = 0;
+        let (mut pieces, mut finished) = (Vec::new(), 0);
         while let Some(rows) = waiting.pop() {
             self.exec.check()?;
             let range = rows.start..rows.start + rows.len();
@@ -199,16 +202,15 @@ impl Grower<'_> {
                 let (left, right) = self
                     .exec
                     .join(|| self.subtree(left, forks + 1), || self.subtree(right, forks + 1));
-                // Extending the left list spares a second copy of half the tree.
-                let above = std::mem::replace(&mut nodes, left?);
-                nodes.splice(..0, above);
-                nodes.append(&mut right?);
+                pieces.push(std::mem::take(&mut nodes));
+                pieces.extend(left?.into_iter().chain(right?));
             } else {
                 waiting.extend([right, left]);
             }
         }
         self.exec.advance(finished);
-        Ok(nodes)
+        pieces.push(nodes);
+        Ok(pieces)
     }
 
     fn divide<'a>(
@@ -222,31 +224,37 @@ impl Grower<'_> {
         let column = &rows.columns[choice.column];
         let condition = match choice.division {
             Division::Levels(sides) => self.features.subset(column.feature, sides, left_smaller),
-            Division::Lowest(count) => {
-                let id = |position: usize| rows.ids[column.order[position] as usize];
+            Division::Lowest(count) if self.features.linear => {
                 let feature = &self.features.list[column.feature];
-                let learnt = self.features.linear
-                    || feature.lacks(id(0))
-                    || feature.lacks(id(rows.len() - 1));
-                let gaps_low = (!learnt).then_some(!left_smaller);
-                self.features.cut(column.feature, [id(count - 1), id(count)], gaps_low)
+                let filled =
+                    |rank: usize| feature.filled(rows.ids[column.order[rank] as usize] as usize);
+                self.features.cut(column.feature, [count - 1, count].map(filled), None)
+            }
+            Division::Lowest(count) => {
+                // These values are unscaled, and a gap is an infinity.
+                let learnt =
+                    [0, rows.len() - 1].iter().any(|&end| column.ranked(end).is_infinite());
+                let sides = [count - 1, count].map(|rank| column.ranked(rank));
+                self.features.cut(column.feature, sides, (!learnt).then_some(!left_smaller))
             }
         };
         let goes_on = self.splitter.may_split(left.max(rows.len() - left), rows.depth + 1);
-        // Linear models are fitted afterwards from the rearranged values.
-        let moves_values = goes_on || self.features.linear;
-        let halves =
-            rows.divide(choice.column, left, [moves_values, goes_on], scratch, self.exec)?;
+        let halves = rows.divide(choice.column, left, goes_on, scratch, self.exec)?;
         Ok((condition, halves))
     }
 }
 
-/// The choice with the greatest gain. Of those tied, it takes the feature tested most recently on
-/// the way down, which is likelier to matter than one that merely comes first in the table.
+/// Whether a column's gain beats an earlier one's. Of those tied, the feature tested most recently on
+/// the way down wins, which is likelier to matter than one that merely comes first in the table.
+#[inline(always)]
+fn beats(rows: &Rows, (column, gain): (usize, f64), (earlier, its_gain): (usize, f64)) -> bool {
+    let recent = rows.columns[column].tested > rows.columns[earlier].tested;
+    gain > its_gain + if recent { -TIE } else { TIE }
+}
+
+/// The choice with the greatest gain.
 fn best(rows: &Rows, choices: impl IntoIterator<Item = Choice>) -> Option<Choice> {
-    choices.into_iter().reduce(|best, next| {
-        let tested = |choice: &Choice| rows.columns[choice.column].tested;
-        let margin = if tested(&next) > tested(&best) { -TIE } else { TIE };
-        if next.gain > best.gain + margin { next } else { best }
-    })
+    let entry = |choice: &Choice| (choice.column, choice.gain);
+    let better = |best, next| if beats(rows, entry(&next), entry(&best)) { next } else { best };
+    choices.into_iter().reduce(better)
 }

@@ -12,6 +12,9 @@ const GROUP: usize = 8;
 pub(in crate::trees) struct Workspace {
     values: Vec<f64>,
     order: Vec<u32>,
+    /// Whether a node's values lie in ascending order, which spares a scan half its random reads.
+    /// Otherwise they lie in the order of its rows, as fitting a linear model needs.
+    sorted: bool,
     pub target: Vec<f64>,
     pub weights: Vec<f64>,
     pub weighted: bool,
@@ -20,11 +23,12 @@ pub(in crate::trees) struct Workspace {
 }
 
 impl Workspace {
-    pub fn new(features: &Features, rows: usize) -> Self {
+    pub fn new(features: &Features, rows: usize, sorted: bool) -> Self {
         let cells = features.list.len() * rows;
         Self {
             values: memory::zeros(cells),
             order: memory::zeros(cells),
+            sorted,
             target: vec![0.0; rows],
             weights: vec![1.0; rows],
             weighted: false,
@@ -41,9 +45,10 @@ impl Workspace {
         exec: &Exec,
     ) -> Result<()> {
         let (rows, exec) = (self.ids.len(), exec.sized(self.values.len() as f64));
+        self.ids.iter_mut().zip(0..).for_each(|(id, row)| *id = row);
         let columns = self.values.chunks_mut(rows).zip(self.order.chunks_mut(rows));
         exec.each(columns.zip(&features.list), |((values, order), feature)| {
-            feature.write(values);
+            feature.write(if self.sorted { &feature.order } else { &self.ids }, values);
             order.copy_from_slice(&feature.order);
             Ok(())
         })?;
@@ -52,7 +57,20 @@ impl Workspace {
         if let Some(weights) = weights {
             self.weights.copy_from_slice(weights);
         }
-        self.ids.iter_mut().zip(0..).for_each(|(id, row)| *id = row);
+        Ok(())
+    }
+
+    /// Puts the values of a tree that was grown on sorted ones in the order of its rows.
+    pub fn unsort(&mut self, features: &Features, exec: &Exec) -> Result<()> {
+        let exec = exec.sized(self.values.len() as f64);
+        exec.each(
+            self.values.chunks_mut(self.ids.len()).zip(&features.list),
+            |(values, feature)| {
+                feature.write(&self.ids, values);
+                Ok(())
+            },
+        )?;
+        self.sorted = false;
         Ok(())
     }
 
@@ -67,12 +85,25 @@ impl Workspace {
     }
 
     pub(super) fn root(&mut self, features: &Features) -> Rows<'_> {
-        let rows = self.ids.len();
+        let (rows, sorted) = (self.ids.len(), self.sorted);
         let columns = (self.values.chunks_mut(rows).zip(self.order.chunks_mut(rows)))
             .enumerate()
             .map(|(feature, (values, order))| {
                 let numeric = features.list[feature].kind == Kind::Number;
-                Column { feature, numeric, tested: 0, values, order }
+                let many_levels = !numeric
+                    && features.list[feature].gap_code() > super::levels::many(features.linear);
+                let mut column = Column {
+                    feature,
+                    numeric,
+                    binary: false,
+                    many_levels,
+                    sorted,
+                    tested: 0,
+                    values,
+                    order,
+                };
+                column.binary = numeric && column.runs().nth(2).is_none();
+                column
             })
             .filter(Column::varies)
             .collect();
@@ -92,6 +123,11 @@ impl Workspace {
 pub(in crate::trees) struct Column<'a> {
     pub feature: usize,
     pub numeric: bool,
+    /// Whether it is numeric with only two values, like a dummy, and so only one split.
+    pub binary: bool,
+    pub many_levels: bool,
+    /// Whether `values` ascend, rather than lie by position.
+    pub sorted: bool,
     /// The depth of the node just under the last split on this feature, or 0 if there was none.
     pub tested: u32,
     pub values: &'a mut [f64],
@@ -103,7 +139,35 @@ impl Column<'_> {
     /// The value with `rank` others before it.
     #[inline(always)]
     pub fn ranked(&self, rank: usize) -> f64 {
-        self.values[self.order[rank] as usize]
+        self.values[if self.sorted { rank } else { self.order[rank] as usize }]
+    }
+
+    /// For a column of two values, the rows of the rarer one and the split between them.
+    pub(super) fn only_split(&self) -> (&[u32], Division) {
+        let low = self.runs().next().map_or(0, |(_, rows)| rows.len());
+        let (below, above) = self.order.split_at(low);
+        (if low <= above.len() { below } else { above }, Division::Lowest(low))
+    }
+
+    /// The rows of each value in turn, with that value as a level's code.
+    pub fn runs(&self) -> impl Iterator<Item = (u32, &[u32])> {
+        let mut end = 0;
+        std::iter::from_fn(move || {
+            let start = Some(end).filter(|&start| start < self.order.len())?;
+            let code = self.ranked(start);
+            // Strides that double, and then halve, read few values however many rows a level has.
+            let within = |rank: usize| rank < self.order.len() && self.ranked(rank) == code;
+            let (mut last, mut stride) = (start, 1);
+            while within(last + stride) {
+                (last, stride) = (last + stride, 2 * stride);
+            }
+            while stride > 1 {
+                stride /= 2;
+                last += if within(last + stride) { stride } else { 0 };
+            }
+            end = last + 1;
+            Some((code as u32, &self.order[start..end]))
+        })
     }
 
     fn varies(&self) -> bool {
@@ -163,10 +227,11 @@ impl<'a> Rows<'a> {
         match &choice.division {
             Division::Lowest(count) => mark(&column.order[..*count]),
             Division::Levels([codes, _]) => {
-                let rank = |code: u32| {
-                    column.order.partition_point(|&row| column.values[row as usize] < code.into())
-                };
-                codes.iter().for_each(|&code| mark(&column.order[rank(code)..rank(code + 1)]));
+                let mut codes = codes.clone();
+                codes.sort_unstable();
+                let mut codes = codes.into_iter().peekable();
+                let chosen = column.runs().filter(|(code, _)| codes.next_if_eq(code).is_some());
+                chosen.for_each(|(_, rows)| mark(rows));
             }
         }
         let (mut next_left, mut next_right) = (0, left as u32);
@@ -180,13 +245,13 @@ impl<'a> Rows<'a> {
         left
     }
 
-    /// Carries out the last [`route`](Self::route). Values and sort orders are moved only if the
-    /// children will need them.
+    /// Carries out the last [`route`](Self::route). Sort orders are moved only if the children will
+    /// be searched.
     pub(super) fn divide(
         mut self,
         tested: usize,
         left: usize,
-        [moves_values, moves_order]: [bool; 2],
+        moves_order: bool,
         scratch: &mut Scratch,
         exec: &Exec,
     ) -> Result<[Self; 2]> {
@@ -199,20 +264,26 @@ impl<'a> Rows<'a> {
         self.columns[tested].tested = self.depth as u32 + 1;
         let shift = |columns: &mut [Column], numbers: &mut Vec<f64>, indices: &mut Vec<u32>| {
             for column in columns {
-                rearrange(column.values, sources, numbers);
-                if moves_order {
-                    separate(column.order, places, left as u32, indices);
+                if !column.sorted {
+                    rearrange(column.values, sources, numbers);
+                }
+                match (moves_order, column.sorted) {
+                    (true, true) => separate::<true>(column, places, left as u32, indices, numbers),
+                    (true, false) => {
+                        separate::<false>(column, places, left as u32, indices, numbers)
+                    }
+                    (false, _) => {}
                 }
             }
         };
-        if moves_values && self.is_large() {
+        if self.is_large() {
             let size = self.columns.len().div_ceil(2 * exec.threads());
             let groups = self.columns.chunks_mut(size.min(GROUP));
             exec.each_with(groups, Default::default, |(numbers, indices), group| {
                 shift(group, numbers, indices);
                 Ok(())
             })?;
-        } else if moves_values {
+        } else {
             shift(&mut self.columns, numbers, indices);
         }
 
@@ -254,19 +325,33 @@ fn rearrange<T: Copy>(values: &mut [T], sources: &[u32], buffer: &mut Vec<T>) {
 }
 
 /// Turns a node's sort order into those of its children, side by side and each counted from 0.
-fn separate(order: &mut [u32], places: &[u32], left: u32, buffer: &mut Vec<u32>) {
-    if buffer.len() < order.len() {
-        buffer.resize(order.len(), 0);
-    }
-    let buffer = &mut buffer[..order.len()];
+/// `SORTED` values move with it.
+fn separate<const SORTED: bool>(
+    column: &mut Column,
+    places: &[u32],
+    left: u32,
+    indices: &mut Vec<u32>,
+    numbers: &mut Vec<f64>,
+) {
+    let count = column.order.len();
+    // One spare place takes the writes that follow the last row of the right side.
+    let moved = count - left as usize;
+    indices.resize(indices.len().max(moved + 1), 0);
+    numbers.resize(numbers.len().max(moved + 1), 0.0);
+    let (indices, numbers) = (&mut indices[..=moved], &mut numbers[..=moved]);
+    let (order, values) = (&mut column.order[..count], &mut column.values[..count]);
     let mut kept = 0;
-    for rank in 0..order.len() {
+    for rank in 0..count {
         // Writing to both sides and advancing one spares a branch that no predictor can learn.
-        let place = places[order[rank] as usize];
-        order[kept] = place;
-        buffer[rank - kept] = place.wrapping_sub(left);
+        let (place, value) = (places[order[rank] as usize], values[rank]);
+        (order[kept], indices[rank - kept]) = (place, place.wrapping_sub(left));
+        if SORTED {
+            (values[kept], numbers[rank - kept]) = (value, value);
+        }
         kept += usize::from(place < left);
     }
-    let moved = order.len() - kept;
-    order[kept..].copy_from_slice(&buffer[..moved]);
+    order[kept..].copy_from_slice(&indices[..moved]);
+    if SORTED {
+        values[kept..].copy_from_slice(&numbers[..moved]);
+    }
 }

@@ -83,6 +83,24 @@ impl Node<'_> {
         ROUNDING * self.total.weight
     }
 
+    pub fn sums(&self, rows: &[u32]) -> Sums {
+        let mut sums = Sums::default();
+        for &row in rows {
+            sums.push(self.residuals[row as usize], self.rows.weights[row as usize]);
+        }
+        sums
+    }
+
+    /// The split of a column of two values, from the rows of the rarer one alone.
+    fn only_split(&self, column: usize) -> Option<Choice> {
+        let (rows, division) = self.rows.columns[column].only_split();
+        let (side, total) = (self.sums(rows), self.total);
+        (self
+            .min_side
+            .allows([side.rows, total.rows - side.rows], [side.weight, total.weight - side.weight]))
+        .then(|| Choice { column, division, gain: self.gain(side) })
+    }
+
     /// The gain of a split with `left` on one side, and no lines.
     pub fn gain(&self, left: Sums) -> f64 {
         let right = Sums {
@@ -157,31 +175,31 @@ impl Criterion {
         }
         let spread = self.measure(total, 0.0);
         let node = Node { criterion: self, rows, residuals, total, spread, min_side };
+        let is_swept = |column: usize| rows.columns[column].numeric && !rows.columns[column].binary;
         let scan = |columns: &[usize], scratch: &mut Scratch| {
-            if columns.first().is_some_and(|&column| rows.columns[column].numeric) {
+            if columns.first().is_some_and(|&column| is_swept(column)) {
                 return cuts::scan(&node, columns, scratch);
             }
             for &column in columns {
-                let choice = levels::best_subset(&node, column, &mut scratch.levels);
+                let choice = match rows.columns[column].binary {
+                    true => node.only_split(column),
+                    false => levels::best_subset(&node, column, &mut scratch.levels),
+                };
                 scratch.choices.extend(choice);
             }
         };
-        let (numeric, categorical): (Positions, Positions) = {
-            let of_kind = |numeric| {
-                (0..rows.columns.len()).filter(|&at| rows.columns[at].numeric == numeric).collect()
-            };
-            (of_kind(true), of_kind(false))
-        };
+        let (swept, others): (Positions, Positions) =
+            (0..rows.columns.len()).partition(|&at| is_swept(at));
         let choice = if rows.is_large() {
-            let groups = numeric.chunks(GROUP).chain(categorical.chunks(2));
+            let groups = swept.chunks(GROUP).chain(others.chunks(2));
             let found = exec.each_with(groups, Scratch::default, |scratch, group| {
                 scan(group, scratch);
                 Ok(std::mem::take(&mut scratch.choices))
             })?;
             best(rows, found.into_iter().flatten())
         } else {
-            scan(&numeric, scratch);
-            scan(&categorical, scratch);
+            scan(&swept, scratch);
+            scan(&others, scratch);
             best(rows, scratch.choices.drain(..))
         };
         Ok(choice.map(|choice| (choice, total.squares)))

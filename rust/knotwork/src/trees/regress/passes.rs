@@ -7,9 +7,9 @@ use pulp::Simd;
 
 use super::Sample;
 use super::path::Path;
+use crate::num::lanes::{CHAINS, Lanes};
 use crate::num::simd::{self, kernel};
 use crate::trees::Linear;
-use crate::trees::lanes::{CHAINS, Lanes};
 use crate::{Exec, Result};
 
 /// Rows in a tile.

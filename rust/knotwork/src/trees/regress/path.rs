@@ -5,6 +5,7 @@
 
 use super::passes::Moments;
 use crate::num::simd;
+use crate::trees::features::FAR;
 use crate::{Exec, Result};
 
 /// A variable is redundant if earlier ones explain all but this share of its variance.
@@ -66,7 +67,7 @@ impl Path {
             let (done, rest) = products.split_at_mut(next * stride);
             let row = &mut rest[next..=target];
             let variance = row[0];
-            if variance <= *weight * (CONSTANT * means[next]).powi(2) {
+            if variance <= *weight * (CONSTANT * means[next]).powi(2) || variance > FAR {
                 continue;
             }
             for &earlier in &self.variables {

@@ -5,11 +5,11 @@ use std::ops::{Add, AddAssign, Div, Mul, Sub};
 use pulp::Simd;
 
 /// Vectors of rows that a model is evaluated on at once, to hide the latency of each one's sum.
-pub(super) const CHAINS: usize = 4;
+pub(crate) const CHAINS: usize = 4;
 
 /// As many numbers as the processor handles at once.
 #[derive(Clone, Copy)]
-pub(super) struct Lanes<S: Simd>(pub S, pub S::f64s);
+pub(crate) struct Lanes<S: Simd>(pub S, pub S::f64s);
 
 macro_rules! operator {
     ($operator:ident, $method:ident, $instruction:ident) => {
