@@ -63,7 +63,7 @@ class Calibrated(Regressor):
         model, frame = self._model, self._rows(X)[0]
         target = None if y is None else as_target(y, self._multi_output)
         data = frame, target, as_weights(sample_weight, height(frame))
-        settings = self._fold_settings(X, y, groups, offset is not None)
+        settings = self._fold_settings(X, y, groups, data[2], offset is not None)
         work = partial(
             _hold_out, self.n_jobs, self.verbose, model, settings, data, _offsets(offset)
         )
@@ -98,7 +98,12 @@ class Calibrated(Regressor):
         return _core.predict_interval(self._model, *self._rows(X), float(level), _offsets(offset))
 
     def _fold_settings(
-        self, X: TableLike, y: VectorLike, groups: VectorLike, has_offset: bool
+        self,
+        X: TableLike,
+        y: VectorLike,
+        groups: VectorLike,
+        weights: Column | None,
+        has_offset: bool,
     ) -> dict[str, Any]:
         """The settings with which each fold is fitted."""
         return self._settings()

@@ -112,3 +112,33 @@ def test_a_negative_output_is_refused():
 def test_amounts_too_far_apart_are_not_blamed_on_an_offset():
     with pytest.raises(ValueError, match="two values of y"):
         Earth(family="gamma").fit(X, np.r_[5e-324, Y[1:] ** 2])
+
+
+@pytest.mark.parametrize("code", [-9999, 1e12, 1e300, -1.7e308])
+@pytest.mark.parametrize("rows", [1, 1200])
+def test_a_code_for_no_data_leaves_the_rest_of_its_column_usable(code, rows):
+    x = np.random.default_rng(0).uniform(size=(2000, 2))
+    y, coded = 10 * x[:, 0] + x[:, 1], x.copy()
+    coded[:rows, 0] = code
+    assert rms(Earth().fit(coded, y).predict(x) - y) < 0.5
+
+
+def test_none_is_the_default_as_in_py_earth():
+    names = "max_terms max_degree allow_missing penalty endspan_alpha endspan minspan_alpha minspan"
+    names += " thresh allow_linear use_fast fast_K smooth enable_pruning verbose"
+    for estimator, y in ((Earth, Y), (EarthClassifier, Y > 14)):
+        model = estimator(**dict.fromkeys(names.split())).fit(X, y)
+        assert_array_equal(pickle.loads(pickle.dumps(model)).coef_, estimator().fit(X, y).coef_)
+        assert model.max_degree is None
+
+
+@pytest.mark.parametrize("values", [(0, 1), (1, 0), (1e9 + 3, 1e9)])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_dummies_fit_as_two_levels_do(values, weighted):
+    rng = np.random.default_rng(0)
+    flags = rng.uniform(size=(len(Y), 3)) < [0.1, 0.5, 0.8]
+    y = flags @ [3, -2, 1] + 0.1 * rng.normal(size=len(Y))
+    weights = rng.uniform(0.5, 2, len(y)) if weighted else None
+    dummies, levels = np.where(flags, *values), pd.DataFrame(flags)
+    expected = Earth().fit(levels, y, weights).predict(levels)
+    assert_allclose(Earth().fit(dummies, y, weights).predict(dummies), expected)

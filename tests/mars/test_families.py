@@ -74,10 +74,10 @@ def test_counts_with_exposure_match_a_main_effects_glm():
     whole = Earth(family="poisson", thresh=0, enable_pruning=False, ridge=0)
     assert whole.fit(X, claims, offset=offset).mse_ == pytest.approx(limit)
 
-    # Pruning gives up deviance only where parameters are not worth it: its AIC is lower.
     model = Earth(family="poisson").fit(X, claims, offset=offset)
     deviance = mean_poisson_deviance(claims, model.predict(X, offset=offset))
-    assert len(X) * deviance + 2 * model.coef_.size < len(X) * limit + 2 * whole.coef_.size
+    assert deviance == pytest.approx(limit)
+    assert Earth(family="poisson", nprune=5).fit(X, claims, offset=offset).coef_.size == 5
     assert model.mse_ == pytest.approx(deviance)
 
 
@@ -110,3 +110,50 @@ def test_a_gaussian_offset_is_subtracted():
 def test_responses_outside_the_family_are_refused(family, value):
     with pytest.raises(ValueError, match=f"row 2.*{family}"):
         Earth(family=family).fit([[1], [2], [3]], [1, 2, value])
+
+
+@pytest.mark.parametrize("scatter", [0, 0.3])
+@pytest.mark.parametrize(("before", "after"), [(21, 21), (-34, 34), (5, 31)])
+def test_counts_that_span_nine_decades(before, after, scatter):
+    rng = np.random.default_rng(0)
+    x = rng.uniform(size=(3000, 4))
+    log_mean = np.where(x[:, 0] < 0.4, before, after) * (x[:, 0] - 0.4) + x[:, 1]
+    log_mean -= log_mean.min()
+    y = rng.poisson(np.exp(log_mean + scatter * rng.normal(size=len(x))))
+    error = rms(np.log(Earth(family="poisson").fit(x, y).predict(x)) - log_mean)
+    assert error < max(0.05, scatter)
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_inputs_that_overflow_the_sums(classes):
+    x = np.random.default_rng(0).normal(size=(600, 3))
+    y = np.digitize(x[:, 0] + x[:, 1] * x[:, 2], [-0.5, 0.5][: classes - 1])
+    model = EarthClassifier(max_degree=2).fit(x, y)
+    directions = np.array([[1, 1, 1], [-1, 1, -1], [1, 0, 0], [0, 1, -1], [-1, 0, 0]])
+    expected = model.predict_proba(1e100 * directions)
+    assert_array_equal(model.predict_proba(1.7e308 * directions), expected)
+    assert_array_equal(model.predict_proba(1.7e308 * directions[:1]), expected[:1])
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("classes", [2, 3])
+def test_one_overwhelming_weight_leaves_a_true_r_squared(classes):
+    X, y = make_classification(600, 5, n_informative=3, n_classes=classes, random_state=0)
+    weights = np.r_[1e30, np.ones(len(y) - 1)]
+    model = EarthClassifier().fit(X, y, weights)
+
+    def deviance(chances):
+        own = np.arange(classes) == y[:, None]
+        return weights[0] * chances[0][~own[0]].sum() - np.log(chances[own][1:]).sum()
+
+    priors = np.tile(np.bincount(y, weights) / weights.sum(), (len(y), 1))
+    assert model.rsq_ == pytest.approx(1 - deviance(model.predict_proba(X)) / deviance(priors))
+    assert model.rsq_ > 0
+
+
+def test_a_class_of_one_row_earns_no_terms():
+    x = np.random.default_rng(0).normal(size=(1000, 4))
+    y = (x[:, 0] > 0).astype(int)
+    y[np.argsort(x[:, 1])[-1]] = 2
+    assert EarthClassifier(max_degree=2).fit(x, y == 2).coef_.size == 1
+    assert EarthClassifier(thresh=0.01).fit(x, y).anova_["effect"].tolist() == ["x0"]

@@ -119,7 +119,7 @@ class EarthClassifier(BaseEarth, Classifier):
         """Fit the model to class labels of any type. The other arguments are as in `Earth.fit`."""
         classes, unlabelled = self._class_data(X, y, sample_weight)
         data = weigh_classes(self._labelled(unlabelled, xlabels), classes, self.class_weight)
-        self._fit(data, **self._fit_settings(X, y, linvars, groups))
+        self._fit(data, **self._fit_settings(X, y, linvars, groups, data[2]))
         return self._keep_classes(classes)._keep_own_names(unlabelled)
 
     def decision_function(self, X: TableLike) -> FloatArray:

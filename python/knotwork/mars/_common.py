@@ -1,5 +1,7 @@
 """What the MARS regressor and classifier share: their settings, terms and explanations."""
 
+import copy
+import inspect
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal, Self, TypeAlias
 
@@ -13,13 +15,18 @@ from knotwork._columns import as_column
 from knotwork._folds import splits
 from knotwork._frames import as_frame, width
 from knotwork._table import Table
-from knotwork._types import Call, Data, FloatArray, Frame, TableLike, VectorLike
+from knotwork._types import Call, Column, Data, FloatArray, Frame, TableLike, VectorLike
 
 ColumnRef: TypeAlias = int | str
 Knots: TypeAlias = Mapping[ColumnRef, VectorLike]
 Criterion: TypeAlias = Literal["gcv", "rss", "nb_subsets"]
 
 _CRITERIA = ("gcv", "rss", "nb_subsets")
+# py-earth reads None as the default. For its other parameters None is the default here too.
+_NONE_IS_DEFAULT = (
+    *("max_degree", "endspan_alpha", "minspan_alpha", "thresh"),
+    *("allow_missing", "allow_linear", "use_fast", "smooth", "enable_pruning"),
+)
 
 
 def _listed(items: Any, parameter: str) -> list[Any]:
@@ -53,7 +60,7 @@ class BaseEarth(TransformerMixin, Estimator):
 
     @property
     def _takes_gaps(self) -> bool:  # type: ignore[override]
-        return bool(self.allow_missing)
+        return self.allow_missing is None or bool(self.allow_missing)
 
     def _criteria(self) -> list[str]:
         asked = _params.plain(self.feature_importance_type) or "gcv"
@@ -64,7 +71,11 @@ class BaseEarth(TransformerMixin, Estimator):
 
     def _settings(self) -> dict[str, Any]:
         self._criteria()
-        settings = super()._settings()
+        filled = self
+        if unset := [name for name in _NONE_IS_DEFAULT if getattr(self, name) is None]:
+            filled, declared = copy.copy(self), inspect.signature(type(self)).parameters
+            vars(filled).update({name: declared[name].default for name in unset})
+        settings = super(BaseEarth, filled)._settings()
         del settings["feature_importance_type"]
         for span in ("endspan", "minspan"):
             # py-earth's way to ask for the automatic span.
@@ -83,7 +94,12 @@ class BaseEarth(TransformerMixin, Estimator):
         return settings
 
     def _fit_settings(
-        self, X: TableLike, y: Any, linvars: Iterable[ColumnRef] | None, groups: VectorLike
+        self,
+        X: TableLike,
+        y: Any,
+        linvars: Iterable[ColumnRef] | None,
+        groups: VectorLike,
+        weights: Column | None,
     ) -> dict[str, Any]:
         """The settings that depend on the arguments of ``fit``."""
         settings: dict[str, Any] = (
@@ -92,7 +108,7 @@ class BaseEarth(TransformerMixin, Estimator):
         if self.cv is None and groups is not None:
             raise ValueError("groups is given, but only cv uses it, and cv is None")
         if groups is not None or not (self.cv is None or isinstance(self.cv, int | np.integer)):
-            folds = splits(self.cv, X, y, groups)
+            folds = splits(self.cv, X, y, groups, weights)
             settings["cv"] = [{"train": train, "test": test} for train, test in folds]
         return settings
 

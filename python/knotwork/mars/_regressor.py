@@ -8,7 +8,7 @@ from sklearn.utils import Tags
 from knotwork import _core, _params
 from knotwork._columns import as_column
 from knotwork._intervals import Calibrated
-from knotwork._types import FloatArray, RandomState, TableLike, VectorLike
+from knotwork._types import Column, FloatArray, RandomState, TableLike, VectorLike
 from knotwork.mars._common import BaseEarth, ColumnRef, Criterion, Knots
 
 
@@ -69,7 +69,8 @@ class Earth(BaseEarth, Calibrated):
     offset : name or position, optional
         A column of X that is added on the link scale, such as the log of exposure.
     ridge : float, optional
-        With a log link, the penalty on the squared standardised coefficients; 0.01 by default.
+        With a log link, the penalty on the squared standardised coefficients. By default 0.01,
+        and less for counts whose mean is above their smallest.
     feature_importance_type : {"gcv", "rss", "nb_subsets"} or a list of them, optional
         The criterion of ``feature_importances_``; "gcv" by default.
     random_state : int or generator, default=0
@@ -218,7 +219,9 @@ class Earth(BaseEarth, Calibrated):
             raise ValueError(f"family must be gaussian, poisson or gamma, but is {self.family!r}")
         unlabelled = self._data(X, y, sample_weight)
         data = self._labelled(unlabelled, xlabels)
-        settings = self._fit_settings(X, y, linvars, groups) | {"output_weight": output_weight}
+        settings = self._fit_settings(X, y, linvars, groups, data[2]) | {
+            "output_weight": output_weight
+        }
         if offset is None:
             self._fit(data, **settings)
         else:
@@ -230,12 +233,17 @@ class Earth(BaseEarth, Calibrated):
         return self._keep_own_names(unlabelled)
 
     def _fold_settings(
-        self, X: TableLike, y: VectorLike, groups: VectorLike, has_offset: bool
+        self,
+        X: TableLike,
+        y: VectorLike,
+        groups: VectorLike,
+        weights: Column | None,
+        has_offset: bool,
     ) -> dict[str, Any]:
         given, had_offset = self._fit_arguments or ({}, has_offset)
         if has_offset != had_offset:
             raise ValueError("calibrate needs an offset if fit had one, and takes none otherwise")
-        folds = self._fit_settings(X, y, None, None if self.cv is None else groups)
+        folds = self._fit_settings(X, y, None, None if self.cv is None else groups, weights)
         return {**self._settings(), **given, **_params.plain(folds)}
 
     def predict(self, X: TableLike, offset: VectorLike = None) -> FloatArray:

@@ -4,7 +4,7 @@
 //! that one cache line serves a sweep eight columns. The responses take the first places, which lets
 //! the same sweep start a new candidate's sums.
 
-use super::term::Term;
+use super::term::{Factor, Shape, Term};
 use crate::num::{memory, simd};
 use crate::{Block, Error, Exec, Result, Training};
 
@@ -68,10 +68,11 @@ impl Products {
 
 pub(super) struct Basis<'a> {
     training: &'a Training,
-    root_weights: Option<Vec<f64>>,
+    pub root_weights: Option<Vec<f64>>,
     pub responses: usize,
     pub panels: Vec<Panel>,
-    /// The columns that the last call of `add` stored, or zeros, by row.
+    /// The columns that the last call of `add` stored, or zeros, by row. They are scaled by the root
+    /// weights once more, since the parents that they meet are not.
     pub newest: Vec<[f64; 2]>,
     /// The place of the first of them.
     pub newest_place: usize,
@@ -134,23 +135,24 @@ impl<'a> Basis<'a> {
     /// The power of two by which `term` is multiplied here, so that the columns' units drop out.
     pub fn unit(&self, term: &Term) -> f64 {
         let features = self.training.schema.features();
-        let ranges =
-            term.factors.iter().filter(|f| f.shape.has_unit()).map(|f| features[f.feature].range());
-        ranges.map(|[low, high]| 1.0 / crate::num::stats::power_of_two_near(high - low)).product()
+        let unit = |factor: &Factor| {
+            let [low, high] = features[factor.feature].range();
+            let reach = match factor.shape {
+                Shape::Hinge { knot, above: true } => high - knot,
+                Shape::Hinge { knot, above: false } => knot - low,
+                _ => high - low,
+            };
+            1.0 / crate::num::stats::power_of_two_near(reach)
+        };
+        term.factors.iter().filter(|factor| factor.shape.has_unit()).map(unit).product()
     }
 
-    /// The scaled, weighted values of `term` in the rows from `start` on, at most a block of them.
+    /// The scaled values of `term` in the rows from `start` on, at most a block of them.
     #[inline(always)]
-    pub fn values(&self, term: &Term, start: usize, out: &mut [f64]) {
+    pub fn unweighted(&self, term: &Term, start: usize, out: &mut [f64]) {
         term.evaluate(self.training.block(start), out);
         let unit = self.unit(term);
-        match &self.root_weights {
-            None => out.iter_mut().for_each(|value| *value *= unit),
-            Some(roots) => out
-                .iter_mut()
-                .zip(&roots[start..])
-                .for_each(|(value, root)| *value = *value * unit * root),
-        }
+        out.iter_mut().for_each(|value| *value *= unit);
     }
 
     /// Adds one or two terms, and says of each whether it was independent and so was kept.
@@ -218,6 +220,9 @@ impl<'a> Basis<'a> {
         if !kept[0] {
             new.iter_mut().for_each(|both| both.reverse());
         }
+        for (both, root) in new.iter_mut().zip(self.root_weights.as_deref().unwrap_or_default()) {
+            *both = both.map(|value| value * root);
+        }
         self.newest = new;
         Ok(kept)
     }
@@ -247,7 +252,12 @@ impl<'a> Basis<'a> {
             || {
                 let mut values = [[0.0; TILE]; 2];
                 for (term, out) in terms.iter().zip(&mut values) {
-                    self.values(term, start, &mut out[..tile.len()]);
+                    self.unweighted(term, start, &mut out[..tile.len()]);
+                    if let Some(roots) = &self.root_weights {
+                        out.iter_mut()
+                            .zip(&roots[start..])
+                            .for_each(|(value, root)| *value *= root);
+                    }
                 }
                 for (both, (a, b)) in tile.iter_mut().zip(values[0].iter().zip(&values[1])) {
                     *both = [*a, *b];

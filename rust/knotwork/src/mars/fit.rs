@@ -6,21 +6,13 @@ use super::model::{Model, Quality};
 use super::params::{Cv, Family, Params};
 use super::select::{Responses, select};
 use super::term::Term;
-use super::trace::{Stage, Trace};
+use super::trace::Trace;
 use super::variable::Variable;
+use super::{classes, log_link};
 use crate::error::require;
 use crate::num::folds::{self, Fold};
-use crate::num::{memory, simd};
+use crate::num::simd;
 use crate::{Column, Data, Error, Estimator, Exec, Gaps, Result, Task, Training};
-
-/// With a log link, terms are chosen again around the last fit, at most this many times in all.
-const MAX_ROUNDS: usize = 3;
-/// Enough to keep coefficients finite where a term covers only zero counts, and no more.
-const LOG_RIDGE: f64 = 0.01;
-/// A standard normal prior on each standardised coefficient, which separable classes need.
-const CLASS_RIDGE: f64 = 1.0;
-/// Each class is a response in the search and has its own coefficients.
-const MAX_CLASSES: usize = 1000;
 
 impl Estimator for Params {
     type Model = Model;
@@ -31,22 +23,33 @@ impl Estimator for Params {
 }
 
 /// Chosen terms with their coefficients.
-struct Fit {
-    trace: Trace,
-    terms: Vec<Term>,
-    coefficients: Vec<f64>,
+pub(super) struct Fit {
+    pub trace: Trace,
+    pub terms: Vec<Term>,
+    pub coefficients: Vec<f64>,
     /// The mean deviance of a likelihood fit and of its intercept alone.
-    deviances: Option<[f64; 2]>,
-    converged: bool,
+    pub deviances: Option<[f64; 2]>,
+    pub converged: bool,
 }
 
-struct Fitter<'a> {
-    params: &'a Params,
-    training: &'a Training,
+impl Fit {
+    /// Replaces the coefficients by those of greatest likelihood, and returns the fitted means.
+    pub fn maximise(&mut self, problem: &Problem<'_>, null: f64, exec: &Exec) -> Result<Vec<f64>> {
+        let Solution { coefficients, deviance, means, converged } =
+            problem.solve(&self.terms, exec)?;
+        (self.coefficients, self.deviances, self.converged) =
+            (coefficients, Some([deviance, null]), converged);
+        Ok(means)
+    }
+}
+
+pub(super) struct Fitter<'a> {
+    pub params: &'a Params,
+    pub training: &'a Training,
     variables: Vec<Variable>,
     folds: Vec<Fold>,
-    offset: Option<&'a [f64]>,
-    exec: &'a Exec,
+    pub offset: Option<&'a [f64]>,
+    pub exec: &'a Exec,
 }
 
 impl Params {
@@ -106,8 +109,8 @@ impl Params {
         };
         let fit = match link {
             Link::Identity => fitter.least_squares(&says)?,
-            Link::Poisson | Link::Gamma => fitter.log_link(link)?,
-            Link::Logistic | Link::Softmax => fitter.classes(link)?,
+            Link::Poisson | Link::Gamma => log_link::fit(&fitter, link)?,
+            Link::Logistic | Link::Softmax => classes::fit(&fitter, link)?,
         };
         let outputs = match data.y.names() {
             _ if self.family == Family::Classes => training.classes.clone(),
@@ -115,17 +118,11 @@ impl Params {
             None if says.len() == 1 => vec!["y".into()],
             None => (0..says.len()).map(|at| format!("y{at}")).collect(),
         };
-        let mut priors = vec![0.0; training.classes.len()];
-        if !priors.is_empty() {
-            (0..training.rows).for_each(|row| {
-                priors[training.y[row] as usize] += training.weight(row) / training.rows as f64
-            });
-        }
         let mut model = Model {
             schema: training.schema.clone(),
             link,
             outputs,
-            priors,
+            priors: classes::shares(&training),
             terms: fit.terms,
             coefficients: fit.coefficients,
             offset: offset_feature,
@@ -196,12 +193,12 @@ impl Params {
 
 impl Fitter<'_> {
     /// Chooses terms for `y`, rounds them if asked, and fits them by least squares.
-    fn choose(&self, y: &Responses) -> Result<Fit> {
+    pub fn choose(&self, params: &Params, y: &Responses) -> Result<Fit> {
         let (trace, mut coefficients) =
-            select(self.params, self.training, &self.variables, y, &self.folds, self.exec)?;
+            select(params, self.training, &self.variables, y, &self.folds, self.exec)?;
         let mut terms: Vec<Term> =
             trace.chosen().into_iter().map(|term| trace.terms[term].clone()).collect();
-        if self.params.smooth {
+        if params.smooth {
             terms = super::smooth::rounded(&terms, &self.training.schema);
             coefficients = y.refit(self.training, &mut terms, self.exec)?;
         }
@@ -213,128 +210,6 @@ impl Fitter<'_> {
         if let Some(offset) = self.offset {
             y.chunks_mut(offset.len()).for_each(|column| simd::axpy(-1.0, offset, column));
         }
-        self.choose(&Responses::new(y, self.training.weights.clone(), says))
-    }
-
-    /// Replaces the coefficients of `fit` by those of greatest likelihood, and returns the fitted means.
-    fn maximise(
-        &self,
-        problem: &Problem<'_>,
-        fit: &mut Fit,
-        null_deviance: f64,
-    ) -> Result<Vec<f64>> {
-        let Solution { coefficients, deviance, means, converged } =
-            problem.solve(&fit.terms, self.exec)?;
-        (fit.coefficients, fit.deviances, fit.converged) =
-            (coefficients, Some([deviance, null_deviance]), converged);
-        Ok(means)
-    }
-
-    /// Terms are chosen for the indicators of the classes.
-    fn classes(&self, link: Link) -> Result<Fit> {
-        let training = self.training;
-        let count = training.classes.len();
-        if count > MAX_CLASSES {
-            return Err(Error::TooLarge(format!(
-                "y has {count} classes; the limit is {MAX_CLASSES}"
-            )));
-        }
-        let sums = link.sums(count);
-        let mut indicators = memory::matrix(training.rows, sums, "the class indicators")?;
-        let mut shares = vec![0.0; count];
-        for (row, &class) in training.y.iter().enumerate() {
-            shares[class as usize] += training.weight(row) / training.rows as f64;
-            if let Some(sum) = (class as usize).checked_sub(count - sums) {
-                indicators[sum * training.rows + row] = 1.0;
-            }
-        }
-        let mut fit = self.choose(&Responses::new(
-            indicators,
-            training.weights.clone(),
-            &vec![1.0 / sums as f64; sums],
-        ))?;
-        let ridge = self.params.ridge.unwrap_or(CLASS_RIDGE);
-        let null_deviance = shares.iter().map(|share| -2.0 * share * share.ln()).sum();
-        self.maximise(&Problem { training, link, offset: None, ridge }, &mut fit, null_deviance)?;
-        Ok(fit)
-    }
-
-    /// Terms are chosen for the working response of the last fit, starting from the intercept and the
-    /// offset, so the search is on the link scale. The round with the least GCV of the deviance wins.
-    /// A gamma fit also tries `log(y)` as its start.
-    fn log_link(&self, link: Link) -> Result<Fit> {
-        let training = self.training;
-        let (name, accepted) =
-            if link == Link::Gamma { ("gamma", "above 0") } else { ("poisson", "at least 0") };
-        if let Some(row) =
-            training.y.iter().position(|&y| y < 0.0 || y == 0.0 && link == Link::Gamma)
-        {
-            let (found, row) = (training.y[row], training.original_row(row));
-            return Err(Error::Data(format!(
-                "y is {found} in row {row}, but the {name} family needs values {accepted}"
-            )));
-        }
-        if training.y.iter().all(|&y| y == 0.0) {
-            return Err(Error::Data(
-                "every y is 0, but the poisson family needs a positive count".into(),
-            ));
-        }
-        let problem = Problem {
-            training,
-            link,
-            offset: self.offset,
-            ridge: self.params.ridge.unwrap_or(LOG_RIDGE),
-        };
-        let null = problem.solve(&[Term::default()], self.exec)?;
-        if !null.deviance.is_finite() {
-            let cause = match self.offset {
-                Some(_) => "exp(offset) leaves the range of a float; give the log of the exposure",
-                None => "the ratio of two values of y leaves the range of a float",
-            };
-            return Err(Error::Data(cause.into()));
-        }
-        let score = |fit: &Fit| {
-            let unexplained = fit.deviances.map_or(0.0, |[deviance, null]| deviance / null);
-            fit.trace.gcv.score(&Stage { unexplained, ..fit.trace.pruning[fit.trace.size - 1] })
-        };
-        let beats = |fit: &Fit, best: &Fit| score(fit) < score(best) * (1.0 - super::pair::TIE);
-        let mut best = self.choose(&self.working(link, &null.means))?;
-        let mut means = self.maximise(&problem, &mut best, null.deviance)?;
-        if link == Link::Gamma {
-            // Near the intercept the working response is y itself, which hides all but its largest
-            // values if it spans many powers of ten. Near y it is log(y), which suffers from tiny ones.
-            let mut fit = self.choose(&self.working(link, &training.y))?;
-            let fitted = self.maximise(&problem, &mut fit, null.deviance)?;
-            if beats(&fit, &best) {
-                (best, means) = (fit, fitted);
-            }
-        }
-        for _ in 1..MAX_ROUNDS {
-            let mut fit = self.choose(&self.working(link, &means))?;
-            means = self.maximise(&problem, &mut fit, null.deviance)?;
-            if !beats(&fit, &best) {
-                break;
-            }
-            best = fit;
-        }
-        Ok(best)
-    }
-
-    /// The least-squares problem that approximates the deviance near the fitted `means`.
-    fn working(&self, link: Link, means: &[f64]) -> Responses {
-        let training = self.training;
-        let response = |(row, mean): (usize, &f64)| {
-            let mean = mean.max(f64::MIN_POSITIVE);
-            mean.ln() - self.offset.map_or(0.0, |offset| offset[row])
-                + (training.y[row] - mean) / mean
-        };
-        let mut weights = training.weights.clone();
-        if link == Link::Poisson {
-            let raw: Vec<f64> =
-                means.iter().enumerate().map(|(row, mean)| mean * training.weight(row)).collect();
-            let mean = simd::sum(&raw) / raw.len() as f64;
-            weights = Some(raw.iter().map(|weight| weight / mean).collect());
-        }
-        Responses::new(means.iter().enumerate().map(response).collect(), weights, &[1.0])
+        self.choose(self.params, &Responses::new(y, self.training.weights.clone(), says))
     }
 }

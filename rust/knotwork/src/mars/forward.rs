@@ -42,7 +42,7 @@ pub(super) fn grow(
         stop: Stop::NoGain,
     };
     let mut search = Search::new(params, training, variables)?;
-    search.offer(Term::default(), basis)?;
+    search.offer(Term::default(), basis, exec)?;
     exec.plan(params.terms() - 1);
     let mut refusals = 0;
     pass.stop = loop {
@@ -86,7 +86,7 @@ pub(super) fn grow(
             .cloned()
             .chain(found.candidate.complement.as_ref().map(times))
         {
-            search.offer(parent, basis)?;
+            search.offer(parent, basis, exec)?;
         }
         let parameters = gcv.parameters(pass.terms.len(), pass.charges.iter().sum());
         pass.stages.push(Stage {

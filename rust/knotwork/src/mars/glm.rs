@@ -5,7 +5,8 @@
 //! Cholesky factor for each class as the preconditioner, so the cost is linear in the classes; with a
 //! single sum that factor is the whole Hessian, and one iteration is exact.
 
-use super::link::Link;
+use super::classes::shares;
+use super::link::{Link, complement};
 use super::term::Term;
 use crate::num::{cholesky, memory, simd, stats};
 use crate::{Block, Exec, Result, Training};
@@ -192,9 +193,10 @@ impl Solver<'_> {
                     column[at] = weight
                         * match link {
                             Link::Gamma => 1.0 - y / means[at],
-                            Link::Logistic | Link::Softmax => {
-                                means[at] - f64::from(y == class as f64)
+                            Link::Logistic | Link::Softmax if y == class as f64 => {
+                                -complement(&results, class)
                             }
+                            Link::Logistic | Link::Softmax => means[at],
                             Link::Identity | Link::Poisson => means[at] - y,
                         };
                 }
@@ -322,12 +324,20 @@ impl Solver<'_> {
             coefficients[0] =
                 -most - stats::average(offset, weights, |value| (value - most).exp()).ln();
         }
+        let logs: Vec<f64> = shares(self.problem.training).into_iter().map(f64::ln).collect();
+        for (sum, log) in logs.iter().enumerate().take(self.sums) {
+            coefficients[sum * self.terms] = match self.problem.link {
+                Link::Logistic => logs[1] - log,
+                _ => log - simd::sum(&logs) / logs.len() as f64,
+            };
+        }
         let (mut objective, mut deviance, mut gradient) = self.evaluate(&coefficients)?;
+        // Classes that weigh next to nothing have a deviance of next to nothing.
+        let size = if logs.is_empty() { self.problem.training.rows as f64 } else { objective };
         for _ in 0..MAX_STEPS {
             let step = self.newton(&gradient)?;
             // Near the optimum rounding hides the fall in the objective, but the full step is right.
-            let last = simd::dot(&step, &gradient)
-                <= CONVERGED * (objective + self.problem.training.rows as f64);
+            let last = simd::dot(&step, &gradient) <= CONVERGED * (objective + size);
             let (before, start) = (objective, coefficients.clone());
             for halvings in 0..=MAX_HALVINGS {
                 coefficients.copy_from_slice(&start);

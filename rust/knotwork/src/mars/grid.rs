@@ -15,6 +15,8 @@ pub(super) struct Spans {
     pub step: usize,
     /// The least rows that must set a line or a set of levels apart.
     pub support: usize,
+    /// The rows that the parent covers.
+    pub covered: usize,
 }
 
 impl Spans {
@@ -33,7 +35,7 @@ impl Spans {
         let end = base.saturating_add(extra).min((rows / 2).saturating_sub(1)).max(1);
         let runs = -(-params.minspan_alpha).ln_1p() / (width as f64 * covered as f64);
         let step = params.minspan.unwrap_or((-runs.log2() / 2.5) as usize).clamp(1, rows);
-        Self { end, step, support: if interaction { base.min(end) } else { 1 } }
+        Self { end, step, support: if interaction { base.min(end) } else { 1 }, covered }
     }
 }
 

@@ -44,11 +44,16 @@ impl KnotSums {
     ) -> Self {
         let (scale, rows) = (variable.scale, cover.positions.len());
         let key = |index: usize| variable.keys[cover.positions[index] as usize];
-        let pivot = if rows > 0 { scale.value(key(rows / 2)) } else { 0.0 };
-        let varies =
-            rows >= 2 * spans.support && key(spans.support - 1) > key(rows - spans.support);
-        let origin = (varies || grid.len() > 0)
-            .then(|| (variable.sign * key(0)).min(variable.sign * key(rows - 1)));
+        let (pivot, origin) = if let Some(baseline) = variable.baseline {
+            let varies = rows.min(spans.covered - rows) >= spans.support;
+            (0.0, varies.then(|| baseline.min(key(0))))
+        } else {
+            let varies =
+                rows >= 2 * spans.support && key(spans.support - 1) > key(rows - spans.support);
+            let origin = (varies || grid.len() > 0)
+                .then(|| (variable.sign * key(0)).min(variable.sign * key(rows - 1)));
+            (if rows > 0 { scale.value(key(rows / 2)) } else { 0.0 }, origin)
+        };
 
         let count = grid.len() + 2;
         let (mut size, mut with_line) = (Vec::with_capacity(count), Vec::with_capacity(count));
@@ -226,7 +231,7 @@ fn moved([weight, first, second]: [f64; 3], shift: f64) -> [f64; 3] {
 }
 
 #[inline(always)]
-fn dot<const W: usize>(a: &[f64; W], b: &[f64; W]) -> f64 {
+pub(super) fn dot<const W: usize>(a: &[f64; W], b: &[f64; W]) -> f64 {
     let mut products: [f64; W] = std::array::from_fn(|lane| a[lane] * b[lane]);
     // Adding halves is the order in which vector registers can do it.
     let mut half = W / 2;

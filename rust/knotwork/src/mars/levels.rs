@@ -5,8 +5,9 @@
 //! `ln(choose(L, k) / min(L, 16))` further degrees of freedom: nothing for one level among a few, and
 //! about what luck gains for a large set among many.
 
+use super::basis::PANEL;
 use super::grid::{Grid, Spans};
-use super::knots::SPANNED;
+use super::knots::{SPANNED, dot};
 use super::pair::{Candidate, Lanes, Rules, first_best};
 use super::sweep::Cover;
 use super::term::Shape;
@@ -24,8 +25,11 @@ pub(super) struct LevelSums {
     places: Vec<usize>,
     rows: Vec<usize>,
     size: Vec<f64>,
-    /// The products with each basis column.
-    with_basis: Vec<Vec<f64>>,
+    /// The charge for a set of one level, of two, and so on.
+    charges: Vec<f64>,
+    /// The products with the basis columns, in panels, since the levels are read out of order.
+    with_basis: Vec<Vec<[f64; PANEL]>>,
+    columns: usize,
     /// The products with each response's residuals.
     with_response: Vec<Vec<f64>>,
 }
@@ -46,7 +50,14 @@ impl LevelSums {
             rows[place] += values.len();
             size[place] += values.iter().map(|value| value * value).sum::<f64>();
         }
+        let mut log_sets = -(count.min(FREE_CHOICES) as f64).ln();
+        let larger = |taken: usize| {
+            log_sets += ((count + 1 - taken) as f64 / taken as f64).ln();
+            log_sets.max(0.0)
+        };
         Self {
+            charges: (1..=count).map(larger).collect(),
+            columns: 0,
             places,
             rows,
             size,
@@ -69,7 +80,14 @@ impl LevelSums {
                     .for_each(|(sum, product)| *sum -= loadings[lane] * product);
             }
             if lanes.fresh[lane] > 0.0 {
-                self.with_basis.push(products);
+                if self.columns.is_multiple_of(PANEL) {
+                    self.with_basis.push(vec![[0.0; PANEL]; products.len()]);
+                }
+                let lines = self.with_basis[self.columns / PANEL].iter_mut();
+                lines
+                    .zip(products)
+                    .for_each(|(line, product)| line[self.columns % PANEL] = product);
+                self.columns += 1;
             }
         }
     }
@@ -77,20 +95,12 @@ impl LevelSums {
     /// The gain of each level in `order`: alone, or if `running` with all those before it.
     fn gains(&self, order: &[usize], running: bool) -> Vec<f64> {
         let keep = f64::from(running);
-        let squares = |columns: &[Vec<f64>]| {
-            let mut squares = vec![0.0; order.len()];
-            for column in columns {
-                order.iter().zip(&mut squares).fold(0.0, |before, (&level, square)| {
-                    let sum = keep * before + column[level];
-                    *square += sum * sum;
-                    sum
-                });
-            }
-            squares
-        };
+        let explained =
+            squares::<1>(self.with_response.iter().map(|sums| sums.as_chunks().0), order, keep);
+        let spanned = squares(self.with_basis.iter().map(Vec::as_slice), order, keep);
         let all_rows: usize = self.rows.iter().sum();
         let (mut size, mut rows, mut levels) = (0.0, 0, 0);
-        let sums = squares(&self.with_response).into_iter().zip(squares(&self.with_basis));
+        let sums = explained.into_iter().zip(spanned);
         let gain = |(&level, (explained, spanned)): (&usize, (f64, f64))| {
             (size, rows) =
                 (keep * size + self.size[level], usize::from(running) * rows + self.rows[level]);
@@ -116,13 +126,7 @@ impl LevelSums {
             });
             orders.push(order);
         }
-        let mut log_sets = -(count.min(FREE_CHOICES) as f64).ln();
-        let larger = |taken: usize| {
-            log_sets += ((count + 1 - taken) as f64 / taken as f64).ln();
-            log_sets.max(0.0)
-        };
-        let charges: Vec<f64> = (1..=count).map(larger).collect();
-        let charge = |at: usize| charges[if at < count { 0 } else { at % count }];
+        let charge = |at: usize| self.charges[if at < count { 0 } else { at % count }];
         let gains: Vec<f64> =
             orders.iter().enumerate().flat_map(|(at, order)| self.gains(order, at > 0)).collect();
         let scores: Vec<f64> =
@@ -162,4 +166,22 @@ impl LevelSums {
             complement: Some(shape(false)),
         })
     }
+}
+
+/// For each level in `order`, the sum of squares of its entries in all `panels`, to which `keep` times
+/// those of the levels before it are added first.
+fn squares<'a, const W: usize>(
+    panels: impl Iterator<Item = &'a [[f64; W]]>,
+    order: &[usize],
+    keep: f64,
+) -> Vec<f64> {
+    let mut squares = vec![0.0; order.len()];
+    for panel in panels {
+        let mut sums = [0.0; W];
+        for (&level, square) in order.iter().zip(&mut squares) {
+            sums.iter_mut().zip(panel[level]).for_each(|(sum, entry)| *sum = keep * *sum + entry);
+            *square += dot(&sums, &sums);
+        }
+    }
+    squares
 }

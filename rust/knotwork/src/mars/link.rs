@@ -52,7 +52,22 @@ impl Link {
             Self::Poisson if y > 0.0 => 2.0 * (y * (y / mean).ln() - (y - mean)),
             Self::Poisson => 2.0 * mean,
             Self::Gamma => 2.0 * (y / mean - 1.0 - (y / mean).ln()),
-            Self::Logistic | Self::Softmax => -2.0 * results[y as usize].ln(),
+            Self::Logistic | Self::Softmax => match results[y as usize] {
+                chance @ ..=SURE => -2.0 * chance.ln(),
+                _ => -2.0 * (-complement(results, y as usize)).ln_1p(),
+            },
         }
+    }
+}
+
+/// Above this a probability has lost digits of its distance from 1.
+const SURE: f64 = 0.999;
+
+/// 1 less the probability of `class`, to full precision however small that is.
+#[inline]
+pub(super) fn complement(chances: &[f64], class: usize) -> f64 {
+    match chances[class] {
+        chance @ ..=SURE => 1.0 - chance,
+        _ => chances[..class].iter().chain(&chances[class + 1..]).sum(),
     }
 }

@@ -22,15 +22,18 @@
 //! ```
 
 mod basis;
+mod classes;
 mod explain;
 mod fit;
 mod formula;
 mod forward;
 mod glm;
 mod grid;
+mod job;
 mod knots;
 mod levels;
 mod link;
+mod log_link;
 mod model;
 mod pair;
 mod params;

@@ -163,6 +163,38 @@ impl Model {
             }
             out[sum..].iter_mut().step_by(width).zip(totals).for_each(|(out, total)| *out = *total);
         }
+        if !totals.iter().all(|totals| simd::all_finite(&totals[..rows])) {
+            for (row, out) in out.chunks_mut(width).enumerate().take(rows) {
+                self.mend_overflow(&|feature| block.get(row, feature), &mut out[..sums]);
+            }
+        }
+    }
+
+    /// If a row's `sums` overflowed, forms them again from logarithms, so that no infinity meets
+    /// another or 0. Those of a softmax are then relative to the greatest.
+    #[cold]
+    fn mend_overflow(&self, row: &dyn Fn(usize) -> f64, sums: &mut [f64]) {
+        if sums.iter().all(|sum| sum.is_finite()) {
+            return;
+        }
+        let input = |at: usize| if self.clip_inputs { self.held(at, row(at)) } else { row(at) };
+        let signed_log = |term: &Term| {
+            term.factors.iter().fold((1.0, 0.0), |(sign, log), factor| {
+                let value = factor.shape.value(input(factor.feature));
+                (sign * value.signum(), log + value.abs().min(f64::MAX).ln())
+            })
+        };
+        let most = self.terms.iter().map(|term| signed_log(term).1).fold(0.0, f64::max);
+        sums.fill(0.0);
+        for (term, coefficients) in self.terms.iter().zip(self.coefficients.chunks(sums.len())) {
+            let (sign, log) = signed_log(term);
+            simd::axpy(sign * (log - most).exp(), coefficients, sums);
+        }
+        let base = if self.link == Link::Softmax { simd::range(sums)[1] } else { 0.0 };
+        for sum in sums {
+            let whole = ((*sum - base).abs().ln() + most).exp().copysign(*sum - base);
+            *sum = whole + self.offset.map_or(0.0, row);
+        }
     }
 
     /// Turns sums into results, row by row.
@@ -302,6 +334,9 @@ impl Predictor for Model {
             let total = terms
                 .fold(0.0, |total, (term, coefficient)| total + coefficient * term.value(input));
             *out = self.offset.map_or(total, |feature| total + row[feature]);
+        }
+        if !out[..sums].iter().all(|sum| sum.is_finite()) {
+            self.mend_overflow(&|feature| row[feature], &mut out[..sums]);
         }
         self.finish(out);
     }

@@ -89,9 +89,7 @@ enum Sums {
 pub(super) struct Pair {
     pub grid: Grid,
     sums: Sums,
-    /// How many of the parent's rows have a value in the variable.
-    pub covered: usize,
-    /// How many of those lie before the end of each chunk.
+    /// How many of the parent's rows lie before the end of each chunk.
     pub chunk_ends: Vec<u32>,
     /// How many places of the basis the sums include.
     pub seen: usize,
@@ -105,7 +103,7 @@ impl Pair {
             _ => Sums::Knots(KnotSums::new(variable, cover, &grid, spans, responses)),
         };
         let chunk_ends = chunk_ends(cover.positions, variable.rows.len());
-        Self { grid, sums, covered: cover.positions.len(), chunk_ends, seen: 0 }
+        Self { grid, sums, chunk_ends, seen: 0 }
     }
 
     /// The length of the buffer that a sweep and `absorb` need.

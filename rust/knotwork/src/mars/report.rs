@@ -12,7 +12,11 @@ use crate::{Feature, Kind};
 impl Model {
     /// The final model, as GCV sees it.
     fn stage(&self) -> Stage {
-        Stage { unexplained: self.quality.unexplained, ..self.trace.pruning[self.trace.size - 1] }
+        let chosen = self.trace.pruning[self.trace.size - 1];
+        // Levels that were parted after pruning are parameters too.
+        let parameters =
+            chosen.parameters + self.terms.len().saturating_sub(self.trace.size) as f64;
+        Stage { unexplained: self.quality.unexplained, parameters, ..chosen }
     }
 
     fn gcv(&self) -> f64 {

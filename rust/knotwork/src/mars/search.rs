@@ -1,12 +1,13 @@
 //! Finds the best candidate of a step among all pairs of a parent and a variable, in parallel, and
 //! decides which pairs keep their work between steps.
 
-use super::basis::{Basis, PANEL};
+use super::basis::Basis;
 use super::grid::Spans;
-use super::pair::{Candidate, Lanes, Pair, Rules, first_best};
+use super::job::{self, Heights, Job, Scratch, Slot};
+use super::pair::{Candidate, Rules, TIE, first_best};
 use super::params::Params;
-use super::sweep::{self, CHUNK, Cover, Record, Sweep};
-use super::term::Term;
+use super::sweep::Ramp;
+use super::term::{Shape, Term};
 use super::variable::{Role, Variable};
 use crate::num::{memory, simd};
 use crate::{Block, Exec, Result, Training};
@@ -14,51 +15,27 @@ use crate::{Block, Exec, Result, Training};
 const DEFAULT_FAST_PARENTS: usize = 5;
 /// The most parents that share one gathering of the newest columns; their products wait in memory.
 const GROUP_PARENTS: usize = 32;
-
-/// One variable's standing under one parent.
-enum Slot {
-    /// The variable is in the parent already, may not join it, or has failed there.
-    Closed,
-    /// No sums yet, or none kept.
-    Open,
-    Kept(Box<Pair>),
-}
+/// A column is sorted by every variable once a ramp in it covers one row in this many.
+const SHARED_COVER: usize = 4;
 
 struct Parent {
     term: Term,
-    /// The scaled, weighted value in every row.
+    /// The scaled value in every row.
     values: Vec<f64>,
     /// How many of those are not 0.
     covered: usize,
     spans: Spans,
     slots: Vec<Slot>,
     keeps_sums: bool,
-    /// Each variable's [`Cover`], one after another, if the cache had room for them.
-    positions: Vec<u32>,
-    sorted_values: Vec<f64>,
+    /// For each variable in turn, the covered rows' places in their chunks, if the cache had room.
+    places: Vec<u16>,
+    /// Their values, unless those are all 1 or follow from `ramp`.
+    listed: Vec<f64>,
+    /// The feature of its only factor with a slope, if that is among the sorted ones.
+    ramp: Option<(usize, Ramp)>,
     /// The best score at its last search, and the steps since: what the fast queue goes by.
     promise: f64,
     age: usize,
-}
-
-/// A parent as one task sees it, for one variable.
-struct Job<'a> {
-    parent: usize,
-    values: &'a [f64],
-    spans: Spans,
-    keeps_sums: bool,
-    slot: &'a mut Slot,
-    kept_cover: Option<(&'a mut [u32], &'a mut [f64])>,
-}
-
-#[derive(Default)]
-struct Scratch {
-    records: Vec<Record<2>>,
-    newest_products: Vec<[f64; 2]>,
-    panel_products: Vec<[f64; PANEL]>,
-    positions: Vec<u32>,
-    values: Vec<f64>,
-    gains: Vec<f64>,
 }
 
 /// The winner of a step.
@@ -76,6 +53,9 @@ pub(super) struct Search<'a> {
     /// The groups of features within which products are allowed.
     groups: Option<Vec<Vec<usize>>>,
     parents: Vec<Parent>,
+    /// For some features, their values in the order of each variable in turn. All the parents that
+    /// slope in one feature share these, so each need only list its rows.
+    sorted: Vec<Vec<f64>>,
     /// The bytes left in the cache.
     budget: usize,
     scratch: std::sync::Mutex<Vec<Scratch>>,
@@ -102,6 +82,7 @@ impl<'a> Search<'a> {
             variables,
             groups,
             parents: Vec::new(),
+            sorted: vec![Vec::new(); training.width()],
             budget: params.cache_bytes,
             scratch: Default::default(),
         })
@@ -117,7 +98,7 @@ impl<'a> Search<'a> {
     }
 
     /// Makes `term`, which the basis must span, a parent if it can take another factor.
-    pub fn offer(&mut self, term: Term, basis: &Basis<'_>) -> Result<()> {
+    pub fn offer(&mut self, term: Term, basis: &Basis<'_>, exec: &Exec) -> Result<()> {
         let open: Vec<bool> =
             self.variables.iter().map(|variable| self.may_join(&term, variable.feature)).collect();
         if term.factors.len() >= self.params.max_degree || !open.contains(&true) {
@@ -129,7 +110,7 @@ impl<'a> Search<'a> {
             #[inline(always)]
             || {
                 for (at, block) in values.chunks_mut(Block::MAX_ROWS).enumerate() {
-                    basis.values(&term, at * Block::MAX_ROWS, block);
+                    basis.unweighted(&term, at * Block::MAX_ROWS, block);
                 }
                 values.iter().filter(|&&value| value != 0.0).count()
             },
@@ -142,7 +123,9 @@ impl<'a> Search<'a> {
             return Ok(());
         }
         let sum_bytes = |variable: &Variable| match &variable.role {
-            Role::Free => (covered / spans.step) * 8 * (6 + basis.responses),
+            Role::Free => {
+                (covered.min(variable.rows.len()) / spans.step) * 8 * (6 + basis.responses)
+            }
             Role::Given(knots) => knots.len() * 8 * (6 + basis.responses),
             Role::Levels(count) => {
                 covered.min(*count) * 8 * (self.params.terms() + basis.responses)
@@ -152,8 +135,10 @@ impl<'a> Search<'a> {
         let keeps_sums = self.spend(self.variables.iter().map(|v| 512 + sum_bytes(v)).sum(), 0);
         // Covers are larger than sums and cheaper to make again, so they leave room for later sums.
         let reserve = self.params.cache_bytes / 5;
-        let cover_len =
-            if keeps_sums && self.spend(12 * cover_len, reserve) { cover_len } else { 0 };
+        let ramp = if keeps_sums { self.ramp(&term, covered, reserve, basis, exec)? } else { None };
+        let lists = ramp.is_none() && term.factors.iter().any(|factor| factor.shape.has_unit());
+        let cover_bytes = cover_len * if lists { 10 } else { 2 };
+        let cover_len = if keeps_sums && self.spend(cover_bytes, reserve) { cover_len } else { 0 };
         self.parents.push(Parent {
             term,
             values,
@@ -164,12 +149,49 @@ impl<'a> Search<'a> {
                 .map(|open| if open { Slot::Open } else { Slot::Closed })
                 .collect(),
             keeps_sums,
-            positions: memory::matrix(cover_len, 1, "the search's cache")?,
-            sorted_values: memory::matrix(cover_len, 1, "the search's cache")?,
+            places: memory::matrix(cover_len, 1, "the search's cache")?,
+            listed: memory::matrix(cover_len, usize::from(lists), "the search's cache")?,
+            ramp,
             promise: f64::INFINITY,
             age: 0,
         });
         Ok(())
+    }
+
+    /// `term` as a ramp in one of the sorted features, which gain its own if that pays.
+    fn ramp(
+        &mut self,
+        term: &Term,
+        covered: usize,
+        reserve: usize,
+        basis: &Basis<'_>,
+        exec: &Exec,
+    ) -> Result<Option<(usize, Ramp)>> {
+        let mut sloped = term.factors.iter().filter(|factor| factor.shape.has_unit());
+        let (Some(factor), None) = (sloped.next(), sloped.next()) else { return Ok(None) };
+        let (rows, count) = (self.training.rows, self.variables.len());
+        if self.sorted[factor.feature].is_empty() {
+            if covered * SHARED_COVER < rows || !self.spend(8 * rows * count, reserve) {
+                return Ok(None);
+            }
+            let mut sorted = memory::matrix(rows, count, "the search's cache")?;
+            let (column, exec) =
+                (self.training.column(factor.feature), exec.sized(sorted.len() as f64));
+            exec.each(sorted.chunks_mut(rows).zip(self.variables), |(out, variable)| {
+                out.iter_mut()
+                    .zip(&variable.rows)
+                    .for_each(|(out, &row)| *out = column[row as usize]);
+                Ok(())
+            })?;
+            self.sorted[factor.feature] = sorted;
+        }
+        let falls = matches!(factor.shape, Shape::Hinge { above: false, .. });
+        let ramp = Ramp {
+            knot: factor.shape.knot().unwrap_or_default(),
+            slope: if falls { -basis.unit(term) } else { basis.unit(term) },
+            whole: term.factors.len() == 1 && matches!(factor.shape, Shape::Hinge { .. }),
+        };
+        Ok(Some((factor.feature, ramp)))
     }
 
     fn spend(&mut self, bytes: usize, reserve: usize) -> bool {
@@ -207,7 +229,9 @@ impl<'a> Search<'a> {
 
     pub fn best(&mut self, basis: &Basis<'_>, rules: &Rules, exec: &Exec) -> Result<Option<Found>> {
         let searched = self.searched();
-        let mut jobs: Vec<Vec<Job<'_>>> = self.variables.iter().map(|_| Vec::new()).collect();
+        let count = searched.iter().filter(|&&searched| searched).count();
+        let mut jobs: Vec<Vec<Job<'_>>> =
+            self.variables.iter().map(|_| Vec::with_capacity(count)).collect();
         let mut work = 0;
         for (at, parent) in self.parents.iter_mut().enumerate() {
             parent.age += 1;
@@ -215,16 +239,20 @@ impl<'a> Search<'a> {
                 continue;
             }
             (parent.promise, parent.age) = (0.0, 0);
-            let Parent { ref values, covered, spans, keeps_sums, .. } = *parent;
-            let mut covers = parent
-                .positions
-                .chunks_mut(covered + 1)
-                .zip(parent.sorted_values.chunks_mut(covered + 1));
-            for (slot, jobs) in parent.slots.iter_mut().zip(&mut jobs) {
-                let kept_cover = covers.next();
+            let Parent { ref values, covered, spans, keeps_sums, ramp, .. } = *parent;
+            let mut places = parent.places.chunks_mut(covered + 1);
+            let mut listed = parent.listed.chunks_mut(covered + 1);
+            for (variable, (slot, jobs)) in parent.slots.iter_mut().zip(&mut jobs).enumerate() {
+                let (places, listed) = (places.next(), listed.next());
+                let heights = match ramp {
+                    Some((feature, ramp)) => {
+                        Heights::Ramp(ramp, &self.sorted[feature][variable * values.len()..])
+                    }
+                    None => listed.map_or(Heights::Ones, Heights::Listed),
+                };
                 if !matches!(slot, Slot::Closed) {
-                    work += covered + 200;
-                    jobs.push(Job { parent: at, values, spans, keeps_sums, slot, kept_cover });
+                    work += covered.min(self.variables[variable].rows.len()) + 200;
+                    jobs.push(Job { parent: at, values, spans, keeps_sums, slot, places, heights });
                 }
             }
         }
@@ -236,28 +264,29 @@ impl<'a> Search<'a> {
             let size = jobs.len().div_ceil(shares).clamp(1, GROUP_PARENTS);
             jobs.chunks_mut(size).map(move |group| (variable, group))
         });
-        let (variables, spare) = (self.variables, &self.scratch);
-        let lanes = Lanes::new(basis, basis.newest_place, basis.newest_place);
+        let (params, variables, spare) = (self.params, self.variables, &self.scratch);
+        let score = |parent: usize, candidate: &Candidate| {
+            let hurdle = if parent > 0 { params.interaction_penalty } else { 0.0 };
+            rules.score(candidate.gain, candidate.charge + hurdle)
+        };
         let results = exec.each(tasks, |(variable, group)| {
             let mut scratch =
                 spare.lock().ok().and_then(|mut spare| spare.pop()).unwrap_or_default();
-            sweep_newest(group, &variables[variable], basis, &lanes, &mut scratch);
-            let mut found = Vec::new();
-            for job in group {
-                exec.check()?;
-                let candidate = job.best(&variables[variable], basis, rules, &mut scratch);
-                found.extend(candidate.map(|candidate| ((job.parent, variable), candidate)));
-            }
+            let mut found =
+                job::run(group, &variables[variable], basis, rules, &mut scratch, &exec)?;
             spare.lock().into_iter().for_each(|mut spare| spare.push(std::mem::take(&mut scratch)));
-            Ok(found)
+            // Only the fast queue has a use for those that cannot win, and wide tables have millions.
+            let top = found.iter().map(|(parent, found)| score(*parent, found)).fold(0.0, f64::max);
+            found.retain(|(parent, found)| {
+                params.use_fast || score(*parent, found) >= top * (1.0 - TIE)
+            });
+            found.shrink_to_fit();
+            Ok(found.into_iter().map(move |(parent, candidate)| ((parent, variable), candidate)))
         })?;
         let mut found: Vec<_> = results.into_iter().flatten().collect();
         found.sort_unstable_by_key(|(place, _)| *place);
-        let hurdle = |parent: usize| if parent > 0 { self.params.interaction_penalty } else { 0.0 };
-        let scores: Vec<f64> = found
-            .iter()
-            .map(|((parent, _), c)| rules.score(c.gain, c.charge + hurdle(*parent)))
-            .collect();
+        let scores: Vec<f64> =
+            found.iter().map(|((parent, _), found)| score(*parent, found)).collect();
         for (((parent, _), _), &score) in found.iter().zip(&scores) {
             self.parents[*parent].promise = self.parents[*parent].promise.max(score);
         }
@@ -269,108 +298,5 @@ impl<'a> Search<'a> {
                 place,
             }
         }))
-    }
-}
-
-/// Updates the pairs that lack only the newest columns. Those are sorted once, a chunk at a time, for
-/// all of them.
-fn sweep_newest(
-    group: &mut [Job<'_>],
-    variable: &Variable,
-    basis: &Basis<'_>,
-    lanes: &Lanes<2>,
-    scratch: &mut Scratch,
-) {
-    let ready = group.iter_mut().filter_map(|job| match (&mut *job.slot, &job.kept_cover) {
-        (Slot::Kept(pair), Some((positions, values))) if pair.seen == basis.newest_place => Some((
-            Cover { positions: &positions[..pair.covered], values: &values[..pair.covered] },
-            pair,
-        )),
-        _ => None,
-    });
-    let ready: Vec<_> = ready.collect();
-    if ready.is_empty() {
-        return;
-    }
-    let needed = ready.iter().map(|(_, pair)| pair.products()).sum::<usize>();
-    scratch.newest_products.resize(needed.max(scratch.newest_products.len()), [0.0; 2]);
-    scratch.records.resize(CHUNK, [[0.0; 2]; 2]);
-    let records = &mut scratch.records.as_chunks_mut().0[0];
-    let mut rest = &mut scratch.newest_products[..];
-    let mut sweeps = Vec::with_capacity(ready.len());
-    for (cover, pair) in ready {
-        sweeps.push((
-            Sweep::START,
-            cover,
-            rest.split_off_mut(..pair.products()).unwrap_or_default(),
-            pair,
-        ));
-    }
-    for start in (0..variable.rows.len()).step_by(CHUNK) {
-        sweep::gather(&basis.newest, variable, start, records);
-        for (sweep, cover, products, pair) in &mut sweeps {
-            let positions = &cover.positions[..pair.chunk_ends[start / CHUNK] as usize];
-            sweep.chunk(
-                Cover { positions, ..*cover },
-                &pair.grid,
-                variable.scale,
-                records,
-                products,
-            );
-        }
-    }
-    for (sweep, _, products, pair) in sweeps {
-        pair.absorb(products, &sweep.sums, lanes);
-        pair.seen = basis.places();
-    }
-}
-
-impl Job<'_> {
-    /// Brings the pair up to date, making whatever the cache does not hold, and scores it.
-    fn best(
-        &mut self,
-        variable: &Variable,
-        basis: &Basis<'_>,
-        rules: &Rules,
-        scratch: &mut Scratch,
-    ) -> Option<Candidate> {
-        let kept = match std::mem::replace(self.slot, Slot::Open) {
-            Slot::Kept(pair) => Some(pair),
-            _ => None,
-        };
-        let pair = match kept {
-            Some(pair) if pair.seen == basis.places() => pair,
-            kept => self.catch_up(kept, variable, basis, scratch),
-        };
-        let candidate = pair.best(variable, rules, &mut scratch.gains);
-        if self.keeps_sums {
-            *self.slot = Slot::Kept(pair);
-        }
-        candidate
-    }
-
-    fn catch_up(
-        &mut self,
-        kept: Option<Box<Pair>>,
-        variable: &Variable,
-        basis: &Basis<'_>,
-        scratch: &mut Scratch,
-    ) -> Box<Pair> {
-        let listed = kept.as_ref().filter(|_| self.kept_cover.is_some()).map(|pair| pair.covered);
-        let (positions, values) = match &mut self.kept_cover {
-            Some((positions, values)) => (&mut **positions, &mut **values),
-            None => {
-                scratch.positions.resize(self.values.len() + 1, 0);
-                scratch.values.resize(self.values.len() + 1, 0.0);
-                (&mut scratch.positions[..], &mut scratch.values[..])
-            }
-        };
-        let count =
-            listed.unwrap_or_else(|| sweep::cover(self.values, variable, positions, values));
-        let cover = Cover { positions: &positions[..count], values: &values[..count] };
-        let mut pair = kept
-            .unwrap_or_else(|| Box::new(Pair::new(variable, cover, self.spans, basis.responses)));
-        pair.catch_up(variable, cover, basis, &mut scratch.panel_products);
-        pair
     }
 }

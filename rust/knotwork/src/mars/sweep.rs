@@ -14,7 +14,7 @@ use crate::num::simd::{kernel, prefetch, vectorize};
 /// Positions whose records fit in the second level of cache together.
 pub(super) const CHUNK: usize = 8192;
 /// How many rows ahead memory is requested, where it is read in order and where it is read at random.
-const STREAM_AHEAD: usize = 256;
+pub(super) const STREAM_AHEAD: usize = 256;
 const GATHER_AHEAD: usize = 48;
 
 /// A position's values in `W` columns, and those times its `x`.
@@ -27,19 +27,36 @@ pub(super) struct Cover<'a> {
     pub values: &'a [f64],
 }
 
-/// Lists the rows where `parent` is not 0, and returns their number. The lists need one spare place.
-pub(super) fn cover(
-    parent: &[f64],
-    variable: &Variable,
+/// A parent whose value, in the rows that it covers, is a straight line in one column.
+#[derive(Clone, Copy)]
+pub(super) struct Ramp {
+    pub knot: f64,
+    pub slope: f64,
+    /// Whether it covers every row where the line is positive, and no other.
+    pub whole: bool,
+}
+
+impl Ramp {
+    #[inline(always)]
+    pub fn at(self, x: f64) -> f64 {
+        (x - self.knot) * self.slope
+    }
+}
+
+/// Lists the positions of the `entries` at which `parent` is not 0, and returns their number. The
+/// lists need one spare place.
+pub(super) fn cover<T>(
+    entries: &[T],
+    parent: impl Fn(&T) -> f64,
     positions: &mut [u32],
     values: &mut [f64],
 ) -> usize {
     const RUN: usize = 256;
     let mut count = 0;
-    for (run, rows) in variable.rows.chunks(RUN).enumerate() {
+    for (run, rows) in entries.chunks(RUN).enumerate() {
         // Reading apart from writing lets many reads wait for memory at once.
         let mut read = [0.0; RUN];
-        read.iter_mut().zip(rows).for_each(|(value, &row)| *value = parent[row as usize]);
+        read.iter_mut().zip(rows).for_each(|(value, entry)| *value = parent(entry));
         for (&value, position) in read[..rows.len()].iter().zip((run * RUN) as u32..) {
             // Writing every row and counting only some avoids a branch that nothing can predict.
             (positions[count], values[count]) = (position, value);
@@ -65,33 +82,30 @@ pub(super) struct Sweep<const W: usize> {
 impl<const W: usize> Sweep<W> {
     pub const START: Self = Self { row: 0, knot: 0, sums: [[0.0; W]; 2] };
 
-    /// Goes on to the end of `cover`, writing each knot's products to `out`.
-    /// `record` is given the place of a row in `cover`, and its position.
+    /// Goes on to the end of the parent's `rows`, writing each knot's products to `out`. `entry` is
+    /// given a row's index and the row, and returns its record and the parent's value.
     #[inline(always)]
-    fn advance(
+    fn advance<T: Copy>(
         &mut self,
-        cover: Cover<'_>,
+        rows: &[T],
         grid: &Grid,
         scale: Scale,
-        record: impl Fn(usize, u32) -> Record<W>,
+        entry: impl Fn(usize, T) -> (Record<W>, f64),
         out: &mut [[f64; W]],
     ) {
         let Self { mut row, mut knot, mut sums } = *self;
-        let limit = cover.positions.len();
-        let (values, count) = (&cover.values[..limit], grid.len());
+        let (limit, count) = (rows.len(), grid.len());
         let (ends, out) = (&grid.ends[..count], &mut out[..count]);
         loop {
             let end = if knot < count { ends[knot] as usize } else { usize::MAX };
             // Each pair's arrays are read in short runs, too short for the processor to see a pattern.
-            prefetch(values, row + STREAM_AHEAD);
-            prefetch(values, row + STREAM_AHEAD + 8);
-            prefetch(cover.positions, row + STREAM_AHEAD);
+            prefetch(rows, row + STREAM_AHEAD);
             prefetch(&grid.knots, knot + STREAM_AHEAD / 4);
             prefetch(ends, knot + STREAM_AHEAD / 4);
             // Each interval has its own sums, so that neighbouring intervals overlap in the processor.
             let mut part = [[0.0; W]; 2];
             while row < end.min(limit) {
-                let (record, value) = (record(row, cover.positions[row]), values[row]);
+                let (record, value) = entry(row, rows[row]);
                 for (sum, entry) in part.as_flattened_mut().iter_mut().zip(record.as_flattened()) {
                     *sum += value * entry;
                 }
@@ -136,24 +150,28 @@ pub(super) fn gather(
 }
 
 impl Sweep<2> {
-    /// Sweeps on to the end of `cover`, whose remaining rows lie in the chunk of `records`.
+    /// Sweeps on to the last of `places`. Those that remain lie in the chunk of `records`.
+    /// `height` is given a row's index and its place, and returns the parent's value.
     pub fn chunk(
         &mut self,
-        cover: Cover<'_>,
+        places: &[u16],
+        height: impl Fn(usize, usize) -> f64,
         grid: &Grid,
-        scale: Scale,
+        variable: &Variable,
         records: &[Record<2>; CHUNK],
         out: &mut [[f64; 2]],
     ) {
         vectorize(
             #[inline(always)]
-            || {
+            move || {
                 self.advance(
-                    cover,
+                    places,
                     grid,
-                    scale,
+                    variable.scale,
                     #[inline(always)]
-                    |_, position| records[position as usize % CHUNK],
+                    move |row, place| {
+                        (records[usize::from(place) % CHUNK], height(row, place.into()))
+                    },
                     out,
                 )
             },
@@ -172,12 +190,12 @@ impl Sweep<PANEL> {
     ) -> Self {
         let (lines, scale) = (panel.lines(), variable.scale);
         let (rows, keys) = (&variable.rows[..], &variable.keys[..variable.rows.len()]);
-        let mut sweep = Self::START;
+        let (mut sweep, values) = (Self::START, &cover.values[..cover.positions.len()]);
         vectorize(
             #[inline(always)]
             || {
                 sweep.advance(
-                    cover,
+                    cover.positions,
                     grid,
                     scale,
                     #[inline(always)]
@@ -189,7 +207,7 @@ impl Sweep<PANEL> {
                             lines[rows[position as usize] as usize],
                             scale.value(keys[position as usize]),
                         );
-                        [line, std::array::from_fn(|lane| line[lane] * x)]
+                        ([line, std::array::from_fn(|lane| line[lane] * x)], values[row])
                     },
                     out,
                 );

@@ -28,7 +28,7 @@ proptest! {
     #[test]
     fn a_full_cache_changes_nothing(rows in 30..300_usize, seed: u64, cache_bytes in 0..40_000_usize) {
         let (x, y) = problem(rows, seed);
-        let roomy = Params { max_degree: 2, ..Params::default() };
+        let roomy = Params { max_degree: 3, ..Params::default() };
         let capped = predictions(&Params { cache_bytes, ..roomy.clone() }, &x, &y);
         prop_assert!(capped.iter().zip(predictions(&roomy, &x, &y)).all(|(a, b)| (a - b).abs() < 1e-9));
     }

@@ -1,13 +1,17 @@
 //! A predictor sorted once for the whole forward pass.
 
 use super::params::{Form, Params};
-use crate::num::{memory, sort, stats};
+use crate::num::{codes, memory, sort, stats};
 use crate::{Exec, Result, Training};
 
 /// If the upper half of the values has this many times the lower half's sum of squares about the
 /// median, the sweep runs upwards. Otherwise a few huge values would be in every hinge, and make it
 /// look like the straight line.
 const LOPSIDED: f64 = 100.0;
+
+/// Codes for "no data" are swept as if they were this many times the size of the other values. That
+/// sets them apart as well as their own size does, and leaves the others' squares within range.
+const FAR: f64 = 1e20;
 
 /// How a variable may enter a term.
 #[derive(Clone, Debug, PartialEq)]
@@ -51,8 +55,11 @@ pub(super) struct Variable {
     /// -1 if the sweep runs from the least value up.
     pub sign: f64,
     pub scale: Scale,
-    /// Whether some rows are not in `rows`.
+    /// Whether some rows lack a value.
     pub has_gaps: bool,
+    /// The commoner of only two values, as in a dummy. The only term is then a line, which is 0
+    /// there, so those rows are left out of `rows`.
+    pub baseline: Option<f64>,
 }
 
 impl Variable {
@@ -108,12 +115,25 @@ impl Variable {
             Role::Levels(_) => false,
         };
         let (mut sign, mut scale) = (1.0, Scale { centre: 0.0, slope: 0.0, lift: 1.0 });
-        if sloped && !keys.is_empty() {
-            let median = keys[keys.len() / 2];
+        let (has_gaps, mut baseline) = (rows.len() < column.len(), None);
+        let knotted = matches!(&role, Role::Given(knots) if !knots.is_empty());
+        let low = keys.partition_point(|&key| key == keys[0]);
+        if sloped && !knotted && !has_gaps && keys.get(low) == keys.last() {
+            let common = if 2 * low >= keys.len() { 0..low } else { low..keys.len() };
+            let slope = 1.0 / stats::power_of_two_near(keys[low] - keys[0]);
+            scale = Scale { centre: keys[common.start], slope, lift: 0.0 };
+            baseline = Some(scale.centre);
+            rows.drain(common.clone());
+            keys.drain(common);
+        } else if sloped && !keys.is_empty() {
+            if let Some(limit) = codes::limit(&keys) {
+                keys.iter_mut().for_each(|key| *key = key.clamp(-FAR * limit, FAR * limit));
+            }
+            let median = middle(&keys);
             let slope = 1.0 / stats::power_of_two_near(keys[keys.len() - 1] - keys[0]);
             let squares =
                 |keys: &[f64]| keys.iter().map(|key| ((key - median) * slope).powi(2)).sum::<f64>();
-            let (lower, upper) = keys.split_at(keys.len() / 2);
+            let (lower, upper) = keys.split_at(keys.partition_point(|&key| key < median));
             if squares(upper) > LOPSIDED * squares(lower) {
                 sign = -1.0;
             }
@@ -129,6 +149,22 @@ impl Variable {
             knots.iter_mut().for_each(|knot| *knot *= sign);
             knots.sort_by(|a, b| b.total_cmp(a));
         }
-        Self { feature, role, has_gaps: rows.len() < column.len(), rows, keys, sign, scale }
+        Self { feature, role, has_gaps, baseline, rows, keys, sign, scale }
     }
+}
+
+/// The median of the ascending `keys`. If most of them are one code, such as -9999, at either end, it
+/// is the median of the others.
+fn middle(keys: &[f64]) -> f64 {
+    let median = keys[keys.len() / 2];
+    let (below, above) =
+        (keys.partition_point(|&key| key < median), keys.partition_point(|&key| key <= median));
+    let others = match (&keys[..below], &keys[above..]) {
+        ([], others @ [first, .., last]) | (others @ [first, .., last], []) if first < last => {
+            others
+        }
+        _ => return median,
+    };
+    let (theirs, width) = (others[others.len() / 2], others[others.len() - 1] - others[0]);
+    if (theirs - median).abs() > LOPSIDED.sqrt() * width { theirs } else { median }
 }
