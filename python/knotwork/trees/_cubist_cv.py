@@ -130,7 +130,7 @@ class CubistCV(Committee):
         with self._call() as call:
             first = settings | {"n_committees": 1} if together else settings
             model = _core.fit(self._fitter, first, data, call)
-        folds, shares = _weighed(splits(self.cv, X, y, groups, data[2]), data)
+        folds, shares = _weighed(splits(self.cv, X, np.asarray(y), groups, data[2]), data)
         if together:
             model, errors = self._side_by_side(settings, grid, data, folds)
         else:

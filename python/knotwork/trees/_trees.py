@@ -179,7 +179,7 @@ class PlainTree(SingleTree):
             return None
         # Tables are often sorted, and consecutive folds would then test only extrapolation.
         seed = 0 if self.random_state is None else _params.seed(self.random_state)
-        folds = splits(self.cv, X, y, groups, data[2], seed)
+        folds = splits(self.cv, X, np.asarray(y), groups, data[2], seed)
         return [{"train": train, "test": test} for train, test in folds]
 
 
