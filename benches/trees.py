@@ -109,6 +109,16 @@ def regressor() -> Result:
     return tree_fit("TreeRegressor fit, 100,000 × 20", models, X.to_numpy(), y, rmse)
 
 
+def regressor_predict() -> Result:
+    (X, y), (new, truth) = friedman(30_000), friedman(500_000, seed=1)
+    runs = []
+    for model in (knotwork.TreeRegressor(), DecisionTreeRegressor(random_state=0)):
+        model.fit(X, y)
+        seconds, predicted = timed(lambda model=model: model.predict(new), 0.5)
+        runs.append((seconds, rmse(predicted, truth)))
+    return compared("TreeRegressor predict, 500,000 × 12", 2, "scikit-learn", runs)
+
+
 def classifier(criterion: str = "gini", classes: int = 2) -> Result:
     X, y = make_classification(200_000, n_informative=8, n_classes=classes, random_state=0)
     peer = DecisionTreeClassifier(criterion=criterion, random_state=0)
@@ -123,4 +133,4 @@ def classifier_entropy() -> Result:
 
 if __name__ == "__main__":
     cubist_cases = [fit, fit_small, fit_spectra, fit_diamonds, predict, neighbours]
-    main([*cubist_cases, regressor, classifier, classifier_entropy])
+    main([*cubist_cases, regressor, regressor_predict, classifier, classifier_entropy])
