@@ -15,7 +15,7 @@ MODELS = [Earth(), Earth(max_degree=2), Cubist(), Cubist(n_committees=5, neighbo
 # Enough to measure coverage to half a point; more rows only take longer.
 MOST_ROWS = 5000
 SEEDS = 5
-# These took no part in the design of the method.
+# These were not used to set the method's constants.
 FURTHER: list[Source] = [
     ("AER", "Journals", "price", ("title", "publisher")),
     ("mosaicData", "RailTrail", "volume", ()),

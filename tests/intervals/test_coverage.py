@@ -162,6 +162,15 @@ def test_the_interval_of_a_stray_prediction_reaches_back(sign):
     assert abs(hits.mean() - 0.9) < 0.03
 
 
+def test_misses_that_are_all_on_one_side_are_not_taken_for_strays():
+    rng = np.random.default_rng(12)
+    X = rng.uniform(size=(ROWS, 2))
+    y = rng.exponential(1 + X[:, 0]) * (rng.random(ROWS) < 0.6)
+    limits = intervals(Earth(), X, y)
+    assert abs(covered(limits, y[TEST]).mean() - 0.9) < 0.015
+    assert limits[X[TEST, 0] < 0.1, 1].mean() < 0.7 * limits[X[TEST, 0] > 0.9, 1].mean()
+
+
 def test_a_model_that_has_its_rows_by_heart_keeps_its_coverage():
     X, y = growing(11)
     hits = covered(intervals(Cubist(neighbors=1), X, y, cv=2), y[TEST])

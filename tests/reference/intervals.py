@@ -22,7 +22,7 @@ def _bins(values):
 
 def _sizes(roots):
     erring = roots[roots > 0]
-    cap = np.quantile(erring, min(0.995, 1 - 1 / len(erring)) - 1e-12, method="inverted_cdf")
+    cap = _quantile(erring, min(0.995, 1 - 1 / len(erring)))
     capped = np.minimum(roots, cap)
     sizes = capped / capped.mean()
     return sizes, capped.mean(), max(sizes.var(), 0.18)
@@ -84,9 +84,12 @@ def _trial(inputs, errors, parts):
         spreads[parts == part] = _spread(inputs, errors, parts != part)(inputs[:, parts == part])
     whole = _spread(inputs, errors, np.ones(len(errors), bool))
     spreads = np.clip(spreads, whole(inputs) / 4, whole(inputs) * 4)
-    scores = _scores(errors, spreads)
-    margins = np.quantile(scores, 0.9 - 1e-12, method="inverted_cdf") * spreads
-    return _loss(errors, -margins[:, 0], margins[:, 1]), scores, margins, whole
+    reach = _quantile(_scores(errors, spreads), 0.9)
+    return _loss(errors, -reach * spreads[:, 0], reach * spreads[:, 1]), reach, spreads, whole
+
+
+def _quantile(values, share):
+    return np.quantile(values, share - 1e-12, method="inverted_cdf")
 
 
 def _scores(errors, spreads):
@@ -112,14 +115,25 @@ def intervals(X, y, held_out, fitted, parts, new_X, new_predictions, level):
     """The limits for new rows, from each row's held-out and fitted value, and its fold."""
     inputs, errors = np.vstack([held_out, X.T]), y - held_out
     trials = [_trial(chosen, errors, parts) for chosen in (inputs[:1], inputs)]
-    _, scores, margins, spread = min(trials, key=lambda trial: trial[0])
-    scores = np.r_[scores, _scores(y - fitted, spread(np.vstack([fitted, X.T])))]
+    _, usual, spreads, spread = min(trials, key=lambda trial: trial[0])
+    sides = [
+        _quantile(_scores(side(errors, 0), spreads), 0.95) for side in (np.minimum, np.maximum)
+    ]
+    margins = spreads * np.maximum(sides, usual)
+    high = _greatest_trusted(y, held_out, *margins.T)
+    low = -_greatest_trusted(-y, -held_out, *margins.T[::-1])
+
+    def starts(predictions):
+        return np.minimum(predictions, high), np.maximum(predictions, low)
+
+    scores = np.r_[
+        _scores(y - np.clip(y, *starts(held_out)), spreads),
+        _scores(y - np.clip(y, *starts(fitted)), spread(np.vstack([fitted, X.T]))),
+    ]
     kept = 1 - 1 / len(np.unique(parts))
     share = min((1 - kept) / (1 + kept), 1 / 9)
     order = np.argsort(scores)
     ranks = np.cumsum(np.repeat([1 - share, share], len(y))[order])
     reach = scores[order][np.searchsorted(ranks, level * (len(y) + 1) - 1e-9)]
-    high = _greatest_trusted(y, held_out, *margins.T)
-    low = -_greatest_trusted(-y, -held_out, *margins.T[::-1])
-    starts = np.c_[np.minimum(new_predictions, high), np.maximum(new_predictions, low)]
-    return starts + reach * spread(np.vstack([new_predictions, new_X.T])) * [-1, 1]
+    margins = reach * spread(np.vstack([new_predictions, new_X.T]))
+    return np.column_stack(starts(new_predictions)) + margins * [-1, 1]

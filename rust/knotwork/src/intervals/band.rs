@@ -100,23 +100,28 @@ impl Band {
             || Trial::new(pool, &rows, inputs.len(), exec),
         );
         let (plain, full) = (plain?, full?);
-        let Trial { spread, mut scores, margins, .. } =
-            if full.loss < plain.loss { full } else { plain };
+        let best = if full.loss < plain.loss { full } else { plain };
 
         // On the other scales a prediction grows with its exposure, however far.
-        let trusted = match scale {
-            Scale::Linear => {
-                Trusted::new(&responses, &predictions, &margins, &pool.weights, MISS_CHARGE)
-            }
-            _ => Trusted::default(),
+        let mut trusted = Trusted::default();
+        if scale == Scale::Linear {
+            let margins = best.margins(&errors, &pool.weights);
+            trusted = Trusted::new(&responses, &predictions, &margins, &pool.weights, MISS_CHARGE);
+        }
+        let scored = |y: f64, prediction, spreads| {
+            let [low, high] = trusted.starts(prediction);
+            score(scale.error(y, y.max(low).min(high)), spreads)
         };
-        scores.extend(outcomes.iter().enumerate().map(|(row, &[y, _, fitted])| {
-            score(scale.error(y, fitted), spread.at(fitted, |at| rows.feature(row, at)))
-        }));
+        let held_out =
+            outcomes.iter().zip(&best.spreads).map(|(&[y, held, _], &own)| scored(y, held, own));
+        let fitted = outcomes.iter().enumerate().map(|(row, &[y, _, fitted])| {
+            scored(y, fitted, best.spread.at(fitted, |at| rows.feature(row, at)))
+        });
+        let scores: Vec<f64> = held_out.chain(fitted).collect();
         let shares = [1.0 - pool.fitted_share, pool.fitted_share];
         let weights = shares.iter().flat_map(|share| pool.weights.iter().map(move |w| w * share));
         let (levels, scores) = quantiles(&scores, &weights.collect::<Vec<_>>());
-        Ok(Self { spread, trusted, levels, scores })
+        Ok(Self { spread: best.spread, trusted, levels, scores })
     }
 
     pub fn check(&self, width: usize) -> Result<()> {
@@ -156,13 +161,13 @@ impl Band {
     }
 }
 
-/// The score of each row, under a spread that was learnt without the row's part.
+/// The spreads of each row, learnt without the row's part.
 struct Trial {
     /// The spread of all rows.
     spread: Spread,
-    scores: Vec<f64>,
-    /// How far each row's interval reaches below and above, at the usual level.
-    margins: Vec<[f64; 2]>,
+    spreads: Vec<[f64; 2]>,
+    /// How many spreads the interval reaches at the usual level.
+    reach: f64,
     /// The interval score of Gneiting and Raftery (2007): the width, plus a charge for each miss.
     loss: f64,
 }
@@ -186,13 +191,25 @@ impl Trial {
             }
         }
         let [reach] = stats::quantiles(&scores, Some(&pool.weights), [USUAL_LEVEL]);
-        let margins: Vec<[f64; 2]> = spreads.iter().map(|own| own.map(|s| reach * s)).collect();
         let loss = |row: usize| {
-            let (error, [below, above]) = (rows.errors[row], margins[row]);
+            let (error, [below, above]) = (rows.errors[row], spreads[row].map(|own| reach * own));
             let miss = (error - above).max(-error - below).max(0.0);
             pool.weights[row] * (below + above + MISS_CHARGE * miss)
         };
-        Ok(Self { spread: whole, loss: (0..count).map(loss).sum(), scores, margins })
+        Ok(Self { spread: whole, loss: (0..count).map(loss).sum(), spreads, reach })
+    }
+
+    /// How far each row's interval reaches below and above at the usual level. A side with over
+    /// half the misses, as under skewed errors, reaches further, lest they be taken for strays.
+    fn margins(&self, errors: &[f64], weights: &[f64]) -> Vec<[f64; 2]> {
+        let reaches = [f64::min, f64::max].map(|one_side| {
+            let pairs = errors.iter().zip(&self.spreads);
+            let scores: Vec<f64> =
+                pairs.map(|(&error, &own)| score(one_side(error, 0.0), own)).collect();
+            let [reach] = stats::quantiles(&scores, Some(weights), [(1.0 + USUAL_LEVEL) / 2.0]);
+            reach.max(self.reach)
+        });
+        self.spreads.iter().map(|own| [0, 1].map(|side| reaches[side] * own[side])).collect()
     }
 }
 
