@@ -131,7 +131,7 @@ def reading(
             )
     marks = [np.ravel(band.attrs.get(key, ())).tolist() for key in _NODATA_ATTRIBUTES]
     # A coordinate may well equal the value that marks no data in the bands.
-    marks.append([] if band.name in band.coords else np.ravel(nodata).tolist())
+    marks.append([] if nodata is None or band.name in band.coords else np.ravel(nodata).tolist())
     # A plain Python number is compared in the band's own precision.
     numbers = (float(m) if isinstance(m, str | bytes) else m for listed in marks for m in listed)
     fills = {mark for mark in numbers if mark is not None and mark == mark}
