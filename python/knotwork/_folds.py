@@ -50,7 +50,7 @@ def splits(
         return _pairs(cv)
     elif isinstance(cv, PredefinedSplit) or not type(cv).__module__.startswith("sklearn."):
         return _pairs(cv.split(X, y, groups))
-    y, groups = (np.asarray(v)[kept] if np.shape(v)[:1] == (rows,) else None for v in (y, groups))
+    y, groups = (v[kept] if v.shape[:1] == (rows,) else None for v in map(np.asarray, (y, groups)))
     try:
         return [(kept[train], kept[test]) for train, test in splitter.split(kept, y, groups)]
     except (TypeError, ValueError) as error:
