@@ -20,8 +20,8 @@ for fusion, count in zip(path.fusions[:4], path.n_segments[:4], strict=True):
     print(f"from fusion {fusion:.0f} up, segments: {count}")
 
 climate = data("dslabs", "temp_carbon").dropna(subset="temp_anomaly")
-# Warm years come in runs, so whole decades are held out.
-trend = TrendFilter(degree=1, block=10, rule="1se").fit(climate[["year"]], climate["temp_anomaly"])
+# Warm years come in runs, which the default folds allow for.
+trend = TrendFilter(degree=1).fit(climate[["year"]], climate["temp_anomaly"])
 print(f"\n{trend.summary()}\n")
 for start, slope in zip(trend.pieces_["start"], trend.pieces_["linear"], strict=True):
     print(f"from {start:.0f}: {10 * slope:+.2f} °C a decade")

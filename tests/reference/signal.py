@@ -4,6 +4,8 @@ Both minimise ``sum(w * (y - b)**2) / 2 + sum(abs(D @ b))`` for some matrix ``D`
 the penalties. The dual is a bounded least-squares problem.
 """
 
+from decimal import Decimal, localcontext
+
 import numpy as np
 from scipy.optimize import lsq_linear
 from scipy.sparse.csgraph import connected_components
@@ -50,6 +52,56 @@ def solve(y, w, D):
     root = np.sqrt(w)
     u = lsq_linear(D.T / root[:, None], root * y, (-1, 1), "bvls", tol=1e-14, max_iter=10_000).x
     return y - D.T @ u / w
+
+
+def precise_trend(x, y, degree, fusion):
+    """The trend at ascending distinct ``x``, from an active set on the dual, in 200 digits."""
+    with localcontext(prec=200):
+        x, y = (np.array([Decimal(float(value)) for value in each]) for each in (x, y))
+        limit, width = Decimal(float(fusion)), degree + 2
+        # Row i of D, from its column i on.
+        band = np.array([[-1, 1]] * (len(x) - 1), object)
+        for order in range(1, degree + 1):
+            band = band * (order / (x[order:] - x[:-order]))[:, None]
+            zero = np.zeros((len(band) - 1, 1), object)
+            band = np.hstack([zero, band[1:]]) - np.hstack([band[:-1], zero])
+        gram = np.zeros((len(band),) * 2, object)
+        for i, shift in np.ndindex(len(band), width):
+            if (j := i + shift) < len(band):
+                gram[i, j] = gram[j, i] = band[i, shift:] @ band[j, : width - shift]
+
+        def fit(u):
+            b = y.copy()
+            for shift in range(width):
+                b[shift : shift + len(u)] -= band[:, shift] * u
+            return b, sum(band[:, shift] * b[shift : shift + len(u)] for shift in range(width))
+
+        u, free = np.full(len(band), Decimal(0)), np.ones(len(band), bool)
+        while True:
+            step = _solve_banded(gram[np.ix_(free, free)], fit(u)[1][free], width)
+            room = [
+                (limit.copy_sign(s) - v) / s if s else 1 for s, v in zip(step, u[free], strict=True)
+            ]
+            u[free] += min([1, *room]) * step
+            if min([1, *room]) < 1:
+                free[np.flatnonzero(free)[np.argmin(room)]] = False
+                continue
+            b, jumps = fit(u)
+            wrong = np.where(free, 0, jumps * u)
+            if wrong.min() >= 0:
+                return b.astype(float)
+            free[wrong.argmin()] = True
+
+
+def _solve_banded(A, b, width):
+    for i in range(len(b)):
+        near = slice(i + 1, i + width)
+        factors = A[near, i] / A[i, i]
+        A[near, near] -= np.outer(factors, A[i, near])
+        b[near] -= factors * b[i]
+    for i in reversed(range(len(b))):
+        b[i] = (b[i] - A[i, i + 1 : i + width] @ b[i + 1 : i + width]) / A[i, i]
+    return b
 
 
 def regions(b, edges, tolerance=0.0):

@@ -34,8 +34,10 @@ class TrendFilter(Regressor):
         A number of folds takes runs of ``block`` neighbouring positions in turn, and always trains
         on both ends. ``TimeSeriesSplit`` judges forecasts instead.
     block : int, default=1
-        Where the noise is correlated, choose a run that spans the correlation: single points are
-        predicted best by following the noise.
+        The positions in each such run.
+    thin : bool, default=True
+        Single positions are predicted best by following correlated noise. If that has happened,
+        choose again from folds whose positions are too far apart to share their noise.
     rule : {"min", "1se"}, default="min"
         Take the least held-out error, or the largest penalty within one standard error of it.
     tol : float, default=1e-12
@@ -50,7 +52,7 @@ class TrendFilter(Regressor):
     Attributes
     ----------
     knots_ : ndarray
-        Where one piece gives way to the next.
+        Where the derivative of order ``degree`` jumps.
     pieces_ : Table
         Each piece's ``start``, and its coefficients of the powers of ``x - start``.
     fusion_ : float
@@ -67,6 +69,8 @@ class TrendFilter(Regressor):
         The penalties that cross-validation tried, falling.
     mse_path_ : ndarray of shape (n_fusions, n_folds) or None
         Their held-out mean squared errors.
+    stride_ : int
+        Each fold trained on one position in this many, if they were thinned; otherwise 1.
 
     Examples
     --------
@@ -89,6 +93,7 @@ class TrendFilter(Regressor):
     n_iter_ = Fitted[int]()
     fusions_ = Fitted[FloatArray | None]()
     mse_path_ = Fitted[FloatArray | None]()
+    stride_ = Fitted[int]()
 
     def __init__(
         self,
@@ -98,6 +103,7 @@ class TrendFilter(Regressor):
         fusions: int | VectorLike = 50,
         cv: Any = 5,
         block: int = 1,
+        thin: bool = True,
         rule: Literal["min", "1se"] = "min",
         tol: float = 1e-12,
         max_iter: int = 1000,
@@ -109,6 +115,7 @@ class TrendFilter(Regressor):
         self.fusions = fusions
         self.cv = cv
         self.block = block
+        self.thin = thin
         self.rule = rule
         self.tol = tol
         self.max_iter = max_iter
@@ -135,7 +142,7 @@ class TrendFilter(Regressor):
         data = self._data(X, y, sample_weight)
         validates = isinstance(self.fusion, str) and self.fusion == "cv"
         if validates and not isinstance(self.cv, Integral):
-            pairs = splits(self.cv, np.empty((height(data[0]), 0)), y)
+            pairs = splits(self.cv, np.empty((height(data[0]), 0)), y, weights=data[2])
             folds = [{"train": train, "test": test} for train, test in pairs]
             return self._fit(data, fusion=None, cv=2, folds=folds)
         if validates:
@@ -158,4 +165,5 @@ class TrendFilter(Regressor):
 
 
 def _is_vector(X: TableLike) -> bool:
-    return not hasattr(X, "columns") and np.ndim(X) == 1
+    has_fields = isinstance(X, np.ndarray) and X.dtype.names is not None
+    return not (has_fields or hasattr(X, "columns")) and np.ndim(X) == 1

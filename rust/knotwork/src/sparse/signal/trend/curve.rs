@@ -17,6 +17,9 @@ pub(super) struct Curve {
     pub starts: Vec<f64>,
     /// For each piece, the coefficients of the rising powers of the distance from its start.
     pub coefficients: Vec<f64>,
+    /// The knots, unless they are all the starts but the first.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub knots: Option<Vec<f64>>,
 }
 
 impl Curve {
@@ -31,7 +34,8 @@ impl Curve {
     /// The same curve in the units of the caller's data.
     pub fn unscaled(mut self, rows: &Rows) -> Self {
         self.unit = rows.x_scale;
-        self.starts.iter_mut().for_each(|start| *start *= rows.x_scale);
+        let places = self.starts.iter_mut().chain(self.knots.iter_mut().flatten());
+        places.for_each(|place| *place *= rows.x_scale);
         self.coefficients.iter_mut().for_each(|coefficient| *coefficient *= rows.y_scale);
         self.coefficients
             .iter_mut()
@@ -40,14 +44,14 @@ impl Curve {
         self
     }
 
-    /// Where one piece gives way to the next.
+    /// Where the highest derivative of the fit jumps.
     pub fn knots(&self) -> &[f64] {
-        &self.starts[1..]
+        self.knots.as_deref().unwrap_or(&self.starts[1..])
     }
 
     #[inline]
     pub fn at(&self, x: f64) -> f64 {
-        let piece = self.knots().partition_point(|&knot| knot < x);
+        let piece = self.starts[1..].partition_point(|&start| start < x);
         let distance = (x - self.starts[piece]) / self.unit;
         let coefficients = &self.coefficients[piece * (self.degree + 1)..][..self.degree + 1];
         coefficients[..self.degree]

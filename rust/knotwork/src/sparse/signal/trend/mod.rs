@@ -2,9 +2,12 @@
 //! ½ Σ wᵢ(yᵢ − bᵢ)² + fusion·‖Db‖₁, where Db holds the jumps of the fit's k-th discrete derivative.
 
 mod active_set;
+mod correlation;
 mod curve;
+mod expand;
 mod formula;
 mod model;
+mod real;
 mod series;
 mod spline;
 mod survey;
@@ -15,20 +18,15 @@ use serde::Deserialize;
 
 use crate::error::require;
 use crate::num::folds::Fold;
-use crate::num::{memory, simd, stats};
+use crate::num::{memory, simd};
 use crate::sparse::path::{Penalties, Rule};
 use crate::{Data, Error, Estimator, Exec, Gaps, Result, Task, Training};
 pub use model::Trend;
 use model::Validation;
 use series::{Limits, MAX_DEGREE, Rows, Series};
 
-/// Wide spaces between positions put a floor of rounding under the gap. A fit that can go no
-/// further has converged, whatever `tol` asks for, if its gap is this small beside the sum of
-/// squares of y, and also keeps [`WORST_VALUE`].
-const ROUNDING: f64 = 1e-8;
-/// How far such a fit may be from the optimum at a point of average weight, in standard deviations
-/// of y. The gap bounds half the weighted squares of those distances, so it bounds each.
-const WORST_VALUE: f64 = 0.01;
+/// A fit may be following the noise if its pieces have this many coefficients for each point.
+const FOLLOWS: f64 = 0.45;
 /// The memory for each row when every point is a knot, and for each row of each fold.
 const BYTES_PER_ROW: f64 = 1000.0;
 const BYTES_PER_FOLD_ROW: f64 = 120.0;
@@ -59,9 +57,11 @@ pub struct TrendFilter {
     pub fusions: Penalties,
     /// The number of folds, which take runs of neighbouring positions in turn.
     pub cv: usize,
-    /// The positions in each such run. Where the noise is correlated, it should span the
-    /// correlation.
+    /// The positions in each such run.
     pub block: usize,
+    /// If runs of one position choose a fit that follows correlated noise, whether to choose again
+    /// from folds whose positions are too far apart to share their noise.
+    pub thin: bool,
     /// Folds of the caller's own, in place of those.
     pub folds: Option<Vec<Fold>>,
     /// How the penalty is chosen from the held-out errors.
@@ -80,6 +80,7 @@ impl Default for TrendFilter {
             fusions: Penalties::Count(50),
             cv: 5,
             block: 1,
+            thin: true,
             folds: None,
             rule: Rule::Min,
             tol: 1e-12,
@@ -123,15 +124,32 @@ impl TrendFilter {
         }
         let count = folds.as_ref().map_or(self.cv.min(series.len()), Vec::len);
         memory::check(BYTES_PER_FOLD_ROW * count as f64 * rows.x.len() as f64, "cross-validation")?;
+        let may_thin = self.thin && self.block == 1 && folds.is_none();
         let folds =
             folds.unwrap_or_else(|| validate::ordered_folds(rows, series, self.cv, self.block));
         let mut fusions = self.fusions.grid(largest, validate::smallest_share(series, self.degree));
         if let Penalties::Values(_) = self.fusions {
             fusions.iter_mut().for_each(|fusion| *fusion = self.convert(*fusion, rows, -1));
         }
-        let curve =
-            validate::cross_validate(rows, &folds, self.degree, &fusions, self.limits(), exec)?;
+        let validate = |folds: &[Fold], most_knots: f64| {
+            validate::cross_validate(
+                rows,
+                folds,
+                self.degree,
+                &fusions,
+                (self.limits(), most_knots),
+                exec,
+            )
+        };
+        let (mut curve, knots) = validate(&folds, 1.0)?;
+        let follows = knots[curve.choose(Rule::Min).1] * (self.degree + 1) as f64 > FOLLOWS;
+        let stride = if may_thin && follows { correlation::stride(series) } else { 1 };
+        if stride > 1 {
+            let folds = validate::thinned_folds(rows, series, self.cv, stride);
+            curve = validate(&folds, validate::SATURATED)?.0;
+        }
         let validation = Validation {
+            stride: (stride > 1).then_some(stride),
             fusions: curve.penalties[0]
                 .iter()
                 .map(|&fusion| self.convert(fusion, rows, 1))
@@ -175,18 +193,12 @@ impl Estimator for TrendFilter {
         let fit =
             path.fit(if fusion < largest { fusion } else { f64::INFINITY }, self.limits(), exec)?;
         exec.advance(1);
-        // The gap must cover the curve that predicts, as well as the solver's own values.
-        let gap = (fit.gap.sqrt() + path.drift(&fit.curve).sqrt()).powi(2);
         let curve = fit.curve.unscaled(&rows);
         if !simd::all_finite(&curve.coefficients) {
             return Err(Error::Data(
                 "the fit overflowed; rescale y, or narrow the range of the weights".into(),
             ));
         }
-        let variance = stats::average(&rows.y, Some(&rows.weights), |y| y * y);
-        let floor = (ROUNDING * rows.y.len() as f64).min(0.5 * WORST_VALUE.powi(2)) * variance;
-        let converged =
-            gap <= self.tol * fit.objective || (fit.steps < self.max_iter && gap <= floor);
         let squares = |scaled: f64| scaled * rows.y_scale * rows.y_scale;
         Ok(Trend {
             schema,
@@ -195,8 +207,8 @@ impl Estimator for TrendFilter {
             largest_fusion: self.convert(largest, &rows, 1),
             rss: squares(fit.rss + series.scatter),
             objective: squares(fit.objective + 0.5 * series.scatter),
-            gap: squares(gap),
-            converged,
+            gap: squares(fit.gap),
+            converged: fit.converged,
             iterations: fit.steps,
             validation,
         })

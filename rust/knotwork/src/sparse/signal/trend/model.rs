@@ -45,6 +45,9 @@ pub(super) struct Validation {
     /// Held-out mean squared errors, by penalty and then by fold.
     #[serde(with = "crate::serial::reals")]
     pub errors: Vec<f64>,
+    /// The spacing of the folds' training positions, if they were thinned.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stride: Option<usize>,
 }
 
 stored!(Trend, "trend_filter");
@@ -56,7 +59,7 @@ impl Trend {
             "one numeric column",
         )?;
         self.curve.check()?;
-        if let Some(Validation { fusions, errors }) = &self.validation {
+        if let Some(Validation { fusions, errors, .. }) = &self.validation {
             let whole = !errors.is_empty() && errors.len().is_multiple_of(fusions.len());
             intact(whole, "an error for each penalty and fold")?;
         }
@@ -68,7 +71,7 @@ impl Trend {
         self.curve.at(x)
     }
 
-    /// The positions at which one piece gives way to the next, ascending.
+    /// The positions at which the highest derivative jumps, ascending.
     pub fn knots(&self) -> &[f64] {
         self.curve.knots()
     }
@@ -154,9 +157,10 @@ impl Predictor for Trend {
             "objective" => self.objective.into(),
             "dual_gap" => self.gap.into(),
             "n_iter" => self.iterations.into(),
+            "stride" => validation.and_then(|tried| tried.stride).unwrap_or(1).into(),
             "fusions" => validation.map(|tried| tried.fusions.clone()).into(),
             "mse_path" => validation
-                .map(|Validation { fusions, errors }| {
+                .map(|Validation { fusions, errors, .. }| {
                     Attribute::Array(
                         vec![fusions.len(), errors.len() / fusions.len()],
                         errors.clone(),

@@ -14,8 +14,13 @@ use crate::{Exec, Result};
 /// across them would be mostly rounding.
 const TIED: f64 = 1e-10;
 /// Near zero, where skewed data crowd, the share is of their own size, but of no less than
-/// this much of the range.
+/// this much of the quartiles' distance, which one far position does not stretch.
 const NEAR_ZERO: f64 = 1e-5;
+/// Residuals this small beside the spread of y are rounding.
+const ROUNDING: f64 = 1e-12;
+/// A space is an empty stretch if it is this many times wider than the three before it together, or
+/// than the three after it.
+const EMPTY: f64 = 32.0;
 /// The highest degree.
 pub(super) const MAX_DEGREE: usize = 3;
 /// The points in one parallel task, on average.
@@ -30,6 +35,12 @@ pub(super) struct Series {
     pub weights: Vec<f64>,
     /// The sum of squares among rows at the same position, which no fit can lower.
     pub scatter: f64,
+    /// The sum of squares that is too small to tell from zero.
+    pub rounding: f64,
+    /// The least and greatest y.
+    pub range: [f64; 2],
+    /// The points that end an empty stretch of x.
+    pub shores: Vec<usize>,
 }
 
 /// The training rows, in the units of a [`Series`]. The scales are powers of two, so positions stay
@@ -43,6 +54,8 @@ pub(super) struct Rows {
     pub x_scale: f64,
     pub y_scale: f64,
     pub y_centre: f64,
+    /// The least size that a position counts as having.
+    near_zero: f64,
 }
 
 /// When a solver stops.
@@ -59,6 +72,7 @@ pub(super) struct Fit {
     pub objective: f64,
     pub gap: f64,
     pub steps: usize,
+    pub converged: bool,
 }
 
 /// A solver that starts each fit from the one before.
@@ -67,17 +81,6 @@ pub(super) trait Path: Send {
     fn largest_fusion(&mut self, exec: &Exec) -> Result<f64>;
 
     fn fit(&mut self, fusion: f64, limits: Limits, exec: &Exec) -> Result<Fit>;
-
-    /// Half the weighted squares by which `curve` misses the last fit. A piece that starts far from
-    /// most of its points loses digits when it is written in powers of the distance.
-    fn drift(&self, _curve: &Curve) -> f64 {
-        0.0
-    }
-}
-
-/// The distance from the scaled position `x` within which another is the same.
-pub(super) fn resolution(x: f64) -> f64 {
-    TIED * x.abs().clamp(NEAR_ZERO, 1.0)
 }
 
 impl Rows {
@@ -88,7 +91,14 @@ impl Rows {
         x.iter_mut().for_each(|x| *x /= x_scale);
         y.iter_mut().for_each(|y| *y = (*y - y_centre) / y_scale);
         let (weights, order) = (weights.unwrap_or_else(|| vec![1.0; y.len()]), sort::argsort(&x));
-        Self { x, y, weights, order, x_scale, y_scale, y_centre }
+        let bulk = x[order[3 * x.len() / 4] as usize] - x[order[x.len() / 4] as usize];
+        let near_zero = NEAR_ZERO * if bulk > 0.0 { bulk.max(TIED) } else { 1.0 };
+        Self { x, y, weights, order, x_scale, y_scale, y_centre, near_zero }
+    }
+
+    /// The distance from the position `x` within which another is the same.
+    pub fn resolution(&self, x: f64) -> f64 {
+        TIED * x.abs().clamp(self.near_zero, 1.0)
     }
 
     /// The rows that `keep` accepts, at least one. Those at one position become one point, at their
@@ -98,7 +108,7 @@ impl Rows {
         for row in self.order.iter().map(|&row| row as usize).filter(|&row| keep(row)) {
             let (x, y, weight) = (self.x[row], self.y[row], self.weights[row]);
             if let Some(last) =
-                series.len().checked_sub(1).filter(|&last| x - series.x[last] <= resolution(x))
+                series.len().checked_sub(1).filter(|&last| x - series.x[last] <= self.resolution(x))
             {
                 let (total, away) = (series.weights[last] + weight, y - series.y[last]);
                 series.scatter += away * away * weight * (series.weights[last] / total);
@@ -110,6 +120,15 @@ impl Rows {
                 series.weights.push(weight);
             }
         }
+        let x = &series.x;
+        let dwarfs = |point: usize, first: usize| {
+            let beside = x.get(first..).and_then(<[f64]>::first_chunk::<4>);
+            beside.is_some_and(|beside| x[point] - x[point - 1] > EMPTY * (beside[3] - beside[0]))
+        };
+        series.shores =
+            (1..x.len()).filter(|&at| dwarfs(at, at) || dwarfs(at, at.wrapping_sub(4))).collect();
+        series.range = simd::range(&series.y);
+        series.rounding = ROUNDING * ROUNDING * simd::sum(&series.weights);
         series.x.extend([series.x[series.len() - 1]; MAX_DEGREE]);
         series
     }
@@ -128,7 +147,7 @@ impl Series {
 
     /// The points of the piece at `at`.
     #[inline]
-    pub fn points_of<const M: usize>(&self, pieces: &[Piece<M>], at: usize) -> Range<usize> {
+    pub fn points_of<T, const M: usize>(&self, pieces: &[Piece<T, M>], at: usize) -> Range<usize> {
         pieces[at].start..pieces.get(at + 1).map_or(self.len(), |next| next.start)
     }
 
@@ -140,9 +159,9 @@ impl Series {
     pub fn path(&self, degree: usize) -> Box<dyn Path + '_> {
         match degree.min(self.len() - 1) {
             0 => Box::new(Steps(self)),
-            1 => Box::new(ActiveSet::<2>::new(self)),
-            2 => Box::new(ActiveSet::<3>::new(self)),
-            _ => Box::new(ActiveSet::<4>::new(self)),
+            1 => Box::new(ActiveSet::<f64, 2>::new(self)),
+            2 => Box::new(ActiveSet::<f64, 3>::new(self)),
+            _ => Box::new(ActiveSet::<f64, 4>::new(self)),
         }
     }
 }
@@ -172,11 +191,12 @@ impl Path for Steps<'_> {
             firsts.iter().map(|&first| if first == 0 { x[0] } else { between(first) }).collect();
 
         Ok(Fit {
-            curve: Curve { degree: 0, unit: 1.0, starts, coefficients },
+            curve: Curve { degree: 0, unit: 1.0, starts, coefficients, knots: None },
             rss: tally.rss,
             objective: tally.objective(fusion),
             gap: tally.gap,
             steps: 1,
+            converged: true,
         })
     }
 }

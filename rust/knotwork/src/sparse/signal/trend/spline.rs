@@ -5,56 +5,57 @@
 //! appears. With the directions fixed the penalty is linear, and one pass backwards and one
 //! forwards over the stretches between candidates solve the problem, whatever their lengths.
 
+use super::real::Real;
 use super::series::Series;
 use super::triangle::{Triangle, basis, pull_back, recentre};
 use crate::{Exec, Result};
 
-/// A jump this small beside the coefficient that it changes is rounding.
-const TIE: f64 = 1024.0 * f64::EPSILON;
+/// A jump of so few roundings of the coefficient that it changes is none.
+const TIE: f64 = 1024.0;
 
 /// A polynomial piece of degree `M` − 1. All but the first start at a knot.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Piece<const M: usize> {
+pub(super) struct Piece<T, const M: usize> {
     pub start: usize,
     /// The direction in which the highest coefficient may jump here, or 0 for no knot.
     pub sign: f64,
     /// The size of that jump.
-    pub jump: f64,
-    pub theta: [f64; M],
+    pub jump: T,
+    pub theta: [T; M],
     /// Σ wᵢrᵢφ(xᵢ) over all points from `start` on, for the residuals r and this piece's basis φ.
-    pub moments: [f64; M],
+    pub moments: [T; M],
 }
 
-impl<const M: usize> Piece<M> {
-    pub fn new(start: usize, sign: f64, theta: [f64; M]) -> Self {
-        Self { start, sign, jump: 0.0, theta, moments: [0.0; M] }
+impl<T: Real, const M: usize> Piece<T, M> {
+    pub fn new(start: usize, sign: f64, theta: [T; M]) -> Self {
+        Self { start, sign, jump: T::ZERO, theta, moments: [T::ZERO; M] }
     }
 }
 
 /// The points from one candidate to the next.
 #[derive(Clone, Copy)]
-struct Stretch<const M: usize> {
+struct Stretch<T, const M: usize> {
     centres: [f64; M],
-    loss: Triangle<M>,
+    loss: Triangle<T, M>,
     /// The least cost of this and all later stretches, as a function of the coefficients here.
-    onward: Triangle<M>,
-    linear: [f64; M],
+    onward: Triangle<T, M>,
+    linear: [T; M],
 }
 
 /// The problem on a fixed list of candidates.
-pub(super) struct Candidates<const M: usize> {
-    stretches: Vec<Stretch<M>>,
+pub(super) struct Candidates<T, const M: usize> {
+    stretches: Vec<Stretch<T, M>>,
     fusion: f64,
 }
 
-impl<const M: usize> Candidates<M> {
+impl<T: Real, const M: usize> Candidates<T, M> {
     /// Reads the points of each piece once.
-    pub fn new(series: &Series, pieces: &[Piece<M>], fusion: f64, exec: &Exec) -> Result<Self> {
+    pub fn new(series: &Series, pieces: &[Piece<T, M>], fusion: f64, exec: &Exec) -> Result<Self> {
         let blank = Stretch {
             centres: [0.0; M],
             loss: Triangle::EMPTY,
             onward: Triangle::EMPTY,
-            linear: [0.0; M],
+            linear: [T::ZERO; M],
         };
         let mut stretches = vec![blank; pieces.len()];
         exec.chunks(&mut stretches, series.pieces_per_task(pieces.len()), |first, stretches| {
@@ -64,8 +65,8 @@ impl<const M: usize> Candidates<M> {
                 for point in points {
                     loss.insert(
                         basis(&centres, series.x[point]),
-                        series.y[point],
-                        series.weights[point],
+                        series.y[point].into(),
+                        series.weights[point].into(),
                     );
                 }
                 (stretch.centres, stretch.loss) = (centres, loss);
@@ -82,19 +83,20 @@ impl<const M: usize> Candidates<M> {
     /// apart are treated as if they did not interact, and dropped together.
     pub fn descend(
         &mut self,
-        from: &[Piece<M>],
+        from: &[Piece<T, M>],
         reach: usize,
         exec: &Exec,
-    ) -> Result<Vec<Piece<M>>> {
+    ) -> Result<Vec<Piece<T, M>>> {
         let mut pieces = from.to_vec();
-        let mut jumps: Vec<f64> = from.iter().map(|piece| piece.jump).collect();
+        let mut jumps: Vec<f64> = from.iter().map(|piece| piece.jump.rounded()).collect();
         loop {
             exec.check()?;
             self.solve(&mut pieces);
             // The share of the way to the new fit at which a knot's jump vanishes.
-            let vanishes = |piece: &Piece<M>, jump: f64| {
-                let holds = piece.sign == 0.0 || piece.jump > TIE * piece.theta[M - 1].abs();
-                if holds { f64::INFINITY } else { (jump / (jump - piece.jump.min(0.0))).max(0.0) }
+            let vanishes = |piece: &Piece<T, M>, jump: f64| {
+                let (new, top) = (piece.jump.rounded(), piece.theta[M - 1].rounded());
+                let holds = piece.sign == 0.0 || new > TIE * T::EPSILON * top.abs();
+                if holds { f64::INFINITY } else { (jump / (jump - new.min(0.0))).max(0.0) }
             };
             let soonest: Vec<f64> = (pieces.chunks(reach).zip(jumps.chunks(reach)))
                 .map(|(pieces, jumps)| {
@@ -119,33 +121,34 @@ impl<const M: usize> Candidates<M> {
                     if vanishes(piece, *jump) <= share {
                         piece.sign = 0.0;
                     }
-                    *jump = (*jump + share * (piece.jump - *jump)).max(0.0);
+                    *jump = (*jump + share * (piece.jump.rounded() - *jump)).max(0.0);
                 }
             }
         }
     }
 
     /// The objective of `new` less that of `old`.
-    pub fn change(&self, old: &[Piece<M>], new: &[Piece<M>]) -> f64 {
-        let term = |(stretch, (old, new)): (&Stretch<M>, (&Piece<M>, &Piece<M>))| {
-            stretch.loss.change(&old.theta, &new.theta) + self.fusion * (new.jump - old.jump)
+    pub fn change(&self, old: &[Piece<T, M>], new: &[Piece<T, M>]) -> f64 {
+        let term = |(stretch, (old, new)): (&Stretch<T, M>, (&Piece<T, M>, &Piece<T, M>))| {
+            stretch.loss.change(&old.theta, &new.theta)
+                + T::from(self.fusion) * (new.jump - old.jump)
         };
-        self.stretches.iter().zip(old.iter().zip(new)).map(term).sum()
+        self.stretches.iter().zip(old.iter().zip(new)).map(term).fold(T::ZERO, T::add).rounded()
     }
 
     /// Minimises the loss plus fusion·Σ sign·(change of the highest coefficient) at the knots.
-    pub fn solve(&mut self, pieces: &mut [Piece<M>]) {
+    pub fn solve(&mut self, pieces: &mut [Piece<T, M>]) {
         let top = M - 1;
         for at in (0..pieces.len()).rev() {
             let here = &self.stretches[at];
-            let (mut onward, mut linear) = (here.loss, [0.0; M]);
+            let (mut onward, mut linear) = (here.loss, [T::ZERO; M]);
             if let Some(next) = self.stretches.get(at + 1) {
                 let sign = pieces[at + 1].sign;
                 linear = next.linear;
                 if sign != 0.0 {
-                    linear[top] += sign * self.fusion;
+                    linear[top] = linear[top] + T::from(sign * self.fusion);
                     next.onward.pass_down(top, &mut linear);
-                    linear[top] = -sign * self.fusion;
+                    linear[top] = T::from(-sign * self.fusion);
                 }
                 linear = pull_back(linear, &here.centres, &next.centres);
                 for level in (0..M).rev().filter(|&level| level < top || sign == 0.0) {
@@ -166,10 +169,10 @@ impl<const M: usize> Candidates<M> {
                 theta[top] = stretch.onward.best(
                     top,
                     &theta,
-                    stretch.linear[top] + piece.sign * self.fusion,
+                    stretch.linear[top] + T::from(piece.sign * self.fusion),
                 );
             }
-            piece.jump = piece.sign * (theta[top] - arriving);
+            piece.jump = T::from(piece.sign) * (theta[top] - arriving);
             piece.theta = theta;
             piece.moments = stretch.onward.descent(&theta, &stretch.linear);
             before = stretch;

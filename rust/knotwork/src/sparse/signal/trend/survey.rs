@@ -5,13 +5,14 @@
 
 use std::ops::Range;
 
+use super::real::Real;
 use super::series::Series;
 use super::spline::{Candidates, Piece};
 use super::triangle::{basis, dot};
 use crate::{Exec, Result};
 
-/// The dual's least rounding error, as a share of the sum of the sizes of its terms.
-const ROUNDING: f64 = 4.0 * f64::EPSILON;
+/// The dual's least rounding error, in roundings of the sum of the sizes of its terms.
+const ROUNDING: f64 = 4.0;
 /// A dual must pass the penalty by this many times its measured error.
 const MARGIN: f64 = 4.0;
 /// A dual whose error is a greater share of the penalty is refined.
@@ -25,16 +26,16 @@ pub(super) struct Survey {
     pub largest_dual: f64,
     pub rss: f64,
     /// By how much the dual misses the penalty at each piece's knot, where they should be equal.
-    errors: Vec<f64>,
+    pub errors: Vec<f64>,
     /// Half the weighted squares by which refinement moved the residuals.
     refinement: f64,
 }
 
 impl Survey {
     /// Surveys a fit that is the best on its own knots.
-    pub fn new<const M: usize>(
+    pub fn new<T: Real, const M: usize>(
         series: &Series,
-        pieces: &[Piece<M>],
+        pieces: &[Piece<T, M>],
         fusion: f64,
         exec: &Exec,
     ) -> Result<Self> {
@@ -61,10 +62,13 @@ impl Survey {
 
     /// The objective and its duality gap. The dual point is the residuals, shrunk until their dual
     /// is nowhere above the penalty.
-    pub fn judge<const M: usize>(&self, pieces: &[Piece<M>], fusion: f64) -> [f64; 2] {
-        let penalty = fusion * pieces.iter().map(|piece| piece.jump).sum::<f64>();
-        let slack: f64 =
-            pieces.iter().zip(&self.errors).map(|(piece, error)| piece.jump * error).sum();
+    pub fn judge<T: Real, const M: usize>(&self, pieces: &[Piece<T, M>], fusion: f64) -> [f64; 2] {
+        let penalty = fusion * pieces.iter().map(|piece| piece.jump.rounded()).sum::<f64>();
+        let slack: f64 = pieces
+            .iter()
+            .zip(&self.errors)
+            .map(|(piece, error)| piece.jump.rounded() * error)
+            .sum();
         let shrink =
             if self.largest_dual > fusion { 1.0 - fusion / self.largest_dual } else { 0.0 };
         let distance = shrink * (0.5 * self.rss).sqrt() + self.refinement.sqrt();
@@ -72,9 +76,9 @@ impl Survey {
         [objective, objective.min(distance * distance + shrink * penalty + slack)]
     }
 
-    fn read<const M: usize>(
+    fn read<T: Real, const M: usize>(
         series: &Series,
-        pieces: &[Piece<M>],
+        pieces: &[Piece<T, M>],
         fusion: f64,
         exec: &Exec,
     ) -> Result<Self> {
@@ -93,21 +97,21 @@ impl Survey {
     }
 
     /// Adds the peaks in one piece.
-    fn read_piece<const M: usize>(
+    fn read_piece<T: Real, const M: usize>(
         &mut self,
         series: &Series,
-        pieces: &[Piece<M>],
+        pieces: &[Piece<T, M>],
         at: usize,
         fusion: f64,
     ) {
-        let (piece, Range { start, end }) = (&pieces[at], series.points_of(pieces, at));
+        let Range { start, end } = series.points_of(pieces, at);
         let last = series.centres::<M>(end - 1)[M - 1];
-        let lever = |point: usize| basis(&series.centres::<M>(point), last)[M - 1];
+        let lever = |point: usize| basis::<f64, M>(&series.centres(point), last)[M - 1];
         // The dual at the start of the piece is known, so the sums' error there is too. Beyond a
         // wide space nearly all of it is one rounding at the far end, which a second pass can take
         // out.
         let mut sums = Sums::new(series, pieces, at, fusion, |_| 0.0);
-        let error = (sums.first_dual - piece.sign * fusion) / lever(start);
+        let error = sums.first_error / lever(start);
         let corrected = (error * lever(start)).abs() > PRECISE * fusion;
         if corrected {
             sums = Sums::new(series, pieces, at, fusion, |point| error * lever(point));
@@ -120,7 +124,7 @@ impl Survey {
             } else {
                 1.0
             };
-            ROUNDING * (end - point) as f64 * typical_span.powi(M as i32 - 1)
+            ROUNDING * T::EPSILON * (end - point) as f64 * typical_span.powi(M as i32 - 1)
                 + MARGIN * left * (error * lever(point)).abs()
         };
         let real = sums
@@ -141,32 +145,34 @@ struct Sums {
     /// The point and the dual at each peak, last first.
     peaks: Vec<(usize, f64)>,
     largest_dual: f64,
-    /// The dual at the piece's own knot, before `bias` is taken off.
-    first_dual: f64,
+    /// By how much the dual misses the penalty at the piece's own knot, before `bias` is taken off.
+    first_error: f64,
     rss: f64,
 }
 
 impl Sums {
     /// The running sums start from the moments at the next knot. Sums over the whole series would
     /// gather errors of (points/piece length)ᵏ roundings.
-    fn new<const M: usize>(
+    fn new<T: Real, const M: usize>(
         series: &Series,
-        pieces: &[Piece<M>],
+        pieces: &[Piece<T, M>],
         at: usize,
         fusion: f64,
         bias: impl Fn(usize) -> f64,
     ) -> Self {
         let (theta, Range { start, end }) = (pieces[at].theta, series.points_of(pieces, at));
-        let mut moments = pieces.get(at + 1).map_or([0.0; M], |next| next.moments);
+        let mut moments = pieces.get(at + 1).map_or([T::ZERO; M], |next| next.moments);
         let (centres, mut sums, mut peak) =
             (series.centres(start), Self::default(), None::<(usize, f64)>);
         for point in (start..end).rev() {
             let x = series.centres::<M>(point);
-            let residual = series.y[point] - dot(&basis(&centres, x[0]), &theta);
-            (1..M).rev().for_each(|level| moments[level] += (x[level] - x[0]) * moments[level - 1]);
-            moments[0] += series.weights[point] * residual;
-            sums.rss += series.weights[point] * residual * residual;
-            let dual = if point > start { moments[M - 1] - bias(point) } else { 0.0 };
+            let residual = T::from(series.y[point]) - dot(&basis(&centres, x[0]), &theta);
+            for level in (1..M).rev() {
+                moments[level] = moments[level] + T::between(x[0], x[level]) * moments[level - 1];
+            }
+            moments[0] = moments[0] + T::from(series.weights[point]) * residual;
+            sums.rss += series.weights[point] * residual.rounded().powi(2);
+            let dual = if point > start { moments[M - 1].rounded() - bias(point) } else { 0.0 };
             sums.largest_dual = sums.largest_dual.max(dual.abs());
             if let Some(ended) = peak.take_if(|(_, height)| dual * height.signum() <= fusion) {
                 sums.peaks.push(ended);
@@ -175,16 +181,17 @@ impl Sums {
                 peak = Some((point, dual));
             }
         }
-        Self { first_dual: moments[M - 1], ..sums }
+        Self { first_error: (moments[M - 1] - T::from(pieces[at].sign * fusion)).rounded(), ..sums }
     }
 }
 
-pub(super) fn residuals<const M: usize>(series: &Series, pieces: &[Piece<M>]) -> Vec<f64> {
+fn residuals<T: Real, const M: usize>(series: &Series, pieces: &[Piece<T, M>]) -> Vec<f64> {
     let mut residuals = series.y.clone();
     for (at, piece) in pieces.iter().enumerate() {
         let centres = series.centres(piece.start);
         for point in series.points_of(pieces, at) {
-            residuals[point] -= dot(&basis(&centres, series.x[point]), &piece.theta);
+            let fit = dot(&basis(&centres, series.x[point]), &piece.theta);
+            residuals[point] = (T::from(series.y[point]) - fit).rounded();
         }
     }
     residuals
