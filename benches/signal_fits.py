@@ -127,6 +127,25 @@ def image_small() -> Result:
     return image("shapes", shapes(100), 0.5)
 
 
+def image_with(work: str, y: Array, weights: Array | None = None) -> Result:
+    """No peer takes weights or gaps, so prox-tv solves the image without them."""
+    ours, fit = timed(lambda: fused_signal(y, 0.5, weights=weights), BUDGET)
+    plain = shapes(512)
+    seconds = timed(lambda: prox_tv.tv1_2d(plain, 0.5, n_threads=2), BUDGET)[0]
+    answers = f"{fit.n_segments:,} regions; gap {fit.gap / fit.objective:.0e}"
+    work, sound = f"Image, shapes, {work}, 512 × 512, fusion 0.5", fit.gap <= 1e-4 * fit.objective
+    return Result(work, ours, {"prox-tv, plain": seconds}, 3, answers, sound)
+
+
+def image_weighted() -> Result:
+    return image_with("weighted", shapes(512), np.random.default_rng(1).uniform(0.5, 2, (512, 512)))
+
+
+def image_gaps() -> Result:
+    lost = np.random.default_rng(1).random((512, 512)) < 0.1
+    return image_with("10% NaN", np.where(lost, np.nan, shapes(512)))
+
+
 def trend(degree: int, fusion: float) -> Callable[[], Result]:
     def case() -> Result:
         n = 100_000

@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.signal import lfilter
 
 from knotwork import fused_signal
 from tests.reference import signal as reference
@@ -88,7 +89,9 @@ SIGNALS = {
     "steps": lambda t, noise: np.floor(40 * t) % 3 + noise,
     "counts": lambda t, noise: np.round(2 * noise),
     "walk": lambda t, noise: np.cumsum(noise),
+    "noise": lambda t, noise: noise,
     "ramp": lambda t, noise: t,
+    "noisy ramp": lambda t, noise: t + 0.1 * noise,
     "wave": lambda t, noise: np.sin(30 * t) + 0.01 * noise,
 }
 
@@ -99,7 +102,7 @@ def test_long_chains_are_optimal_on_any_threads(name, weighted):
     rng, n = np.random.default_rng(0), 150_000
     y = SIGNALS[name](np.linspace(0, 1, n), rng.normal(size=n))
     w, c = (rng.uniform(0.2, 3, n), rng.choice([0.5, 1, 4], n - 1)) if weighted else (None, None)
-    for fusion in (0.1, 5, 1500):
+    for fusion in (0.1, 1, 5, 100, 1500):
         fit = fused_signal(y, fusion, weights=w, edge_weights=c)
         ones = [1 if each is None else each for each in (w, c)]
         scale = n * np.abs(y).max()
@@ -109,6 +112,19 @@ def test_long_chains_are_optimal_on_any_threads(name, weighted):
         alone = fused_signal(y, fusion, weights=w, edge_weights=c, n_jobs=1)
         assert_array_equal(alone.values, fit.values)
         assert (alone.gap, alone.objective) == (fit.gap, fit.objective)
+
+
+@given(seeds, st.sampled_from([0.1, 0.5, 1, 2]), st.booleans(), st.booleans())
+def test_short_segments_are_optimal_and_their_ties_exact(seed, fusion, weighted, uneven):
+    rng = np.random.default_rng(seed)
+    y = np.round(2 * rng.normal(size=rng.integers(20, 400))) / 10
+    w = rng.choice([0.5, 1, 3], len(y)) if weighted else None
+    c = rng.choice([0, 0.5, 1, 1, 1, 2], len(y) - 1) if uneven else None
+    fit = fused_signal(y, fusion / 10, weights=w, edge_weights=c)
+    backwards = reference.grid_edges(y.shape)[:, ::-1]
+    cuts = fused_signal(y, fusion / 10, weights=w, edge_weights=c, edges=backwards)
+    assert_allclose(fit.values, cuts.values, atol=1e-14)
+    assert_array_equal(fit.labels, cuts.labels)
 
 
 def phantom(rows, columns, seed=0):
@@ -132,6 +148,27 @@ def test_a_large_image_keeps_its_tolerance(shape, fusion, sparsity):
         assert fit.objective - exact.objective <= fit.gap + 1e-12 * exact.objective
         assert fit.gap <= (tol or 1e-4) * fit.objective
     assert_array_equal(fused_signal(y, fusion, sparsity, tol=tol, n_jobs=1).values, fit.values)
+
+
+@pytest.mark.parametrize("kind", ["weights", "edges", "groups", "gaps", "hole"])
+@pytest.mark.parametrize(("fusion", "sparsity"), [(0.1, 0), (0.6, 0), (3, 0.3)])
+def test_so_does_one_with_weights_or_gaps(kind, fusion, sparsity):
+    rng, y = np.random.default_rng(0), phantom(131, 150)[1]
+    edges, block = reference.grid_edges(y.shape), np.ones(y.shape)
+    block[30:70, 20:60] = 0
+    given = {
+        "weights": {"weights": rng.lognormal(size=y.shape)},
+        "edges": {"edge_weights": rng.choice([0, 0.3, 1, 2], len(edges))},
+        "groups": {"groups": block},
+        "gaps": {"weights": rng.random(y.shape) < 0.8},
+        "hole": {"weights": block},
+    }[kind]
+    best = fused_signal(y, fusion, sparsity, edges=edges, **given).objective
+    for tol in (0, 1e-2, None):
+        fit = fused_signal(y, fusion, sparsity, tol=tol, **given)
+        assert -1e-12 * best <= fit.objective - best <= fit.gap + 1e-12 * best
+        assert fit.gap <= {0: 1e-12, None: 1e-4}.get(tol, tol) * fit.objective
+    assert_array_equal(fused_signal(y, fusion, sparsity, n_jobs=1, **given).values, fit.values)
 
 
 @pytest.mark.parametrize("shape", [(400,), (20, 20)])
@@ -162,7 +199,7 @@ def test_bic_finds_change_points():
     y = truth + rng.normal(scale=0.3, size=1000)
     for data in (y, np.where(np.arange(1000) % 2, np.nan, y)):
         fit = fused_signal(data)
-        assert fit.n_segments <= 8
+        assert fit.n_segments == 4
         assert np.abs(fit.segments["start"][:, None] - [300, 500, 600]).min(axis=0).max() <= 1
         means = np.select(
             [truth == t for t in set(truth)], [np.nanmean(data[truth == t]) for t in set(truth)]
@@ -170,6 +207,36 @@ def test_bic_finds_change_points():
         assert np.median(np.abs(fit.refitted - means)) < 0.005
     assert fused_signal(rng.normal(size=1000)).n_segments == 1
     assert_allclose(fused_signal(truth).refitted, truth, atol=1e-15)
+
+
+@pytest.mark.parametrize("correlation", [0, 0.6])
+@pytest.mark.parametrize("levels", [[0] * 6, [0, 4, 8, 12, 16, 20], [0, 5, -3, 2, 2, -2]])
+def test_bic_keeps_no_extra_segments(levels, correlation):
+    truth, right = np.repeat(levels, 100), 0
+    for seed in range(20):
+        shocks = np.random.default_rng(seed).normal(size=len(truth))
+        noise = lfilter([np.sqrt(1 - correlation**2)], [1, -correlation], shocks)
+        right += fused_signal(truth + noise).n_segments == 1 + np.count_nonzero(np.diff(truth))
+    assert right >= 17
+
+
+def test_bic_finds_a_short_segment_and_whole_regions():
+    y = np.random.default_rng(0).normal(size=20_000)
+    y[7000:7004] += 6
+    assert_array_equal(fused_signal(y).segments["start"], [0, 7000, 7004])
+    assert fused_signal(phantom(60, 60)[1]).n_segments == 3
+
+
+@given(seeds, kinds, sparsities)
+def test_bic_is_optimal_among_fits_with_its_borders(seed, kind, sparsity):
+    given, y, w, edges, c = problem(seed, kind, 0.1)
+    y = y + 20 * (np.arange(len(y)) > len(y) / 2)
+    fit = fused_signal(sparsity=sparsity, **given | {"y": y.reshape(given["y"].shape)})
+    members = np.eye(fit.n_segments)[fit.labels.ravel()]
+    D = reference.fused_penalty(len(y), edges, c, fit.fusion, sparsity, w > 0)
+    best = members @ reference.solve(fit.segments["mean"], w @ members, D @ members)
+    assert_allclose(fit.values.ravel(), best, atol=1e-8)
+    assert fit.objective == pytest.approx(reference.objective(best, y, w, D))
 
 
 @pytest.mark.parametrize("shape", [(3600,), (60, 60)])

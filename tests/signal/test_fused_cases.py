@@ -76,7 +76,8 @@ def test_an_image_in_any_order():
 def test_groups_never_fuse(groups):
     for fusion in (10, np.inf):
         assert_array_equal(fused_signal([0, 0, 5, 5], fusion, groups=groups).values, [0, 0, 5, 5])
-    assert_array_equal(fused_signal([5, 5, 5, 5], 1, groups=groups).segments["stop"], [2, 4])
+    for fusion in (1, "bic"):
+        assert_array_equal(fused_signal([5] * 4, fusion, groups=groups).segments["stop"], [2, 4])
 
 
 def test_gaps_carry_no_weight():
@@ -108,6 +109,7 @@ def test_a_result_owns_its_data_and_pickles():
     [
         ({"y": []}, "y is empty"),
         ({"y": np.zeros((3, 0))}, "y is empty"),
+        ({"y": np.broadcast_to(np.int8(1), (10**7, 10**7))}, "would take"),
         ({"y": 3}, "y must be an array"),
         ({"y": [1, np.inf]}, "inf at point 1"),
         ({"y": [np.nan] * 2}, "at least one must be observed"),

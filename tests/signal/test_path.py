@@ -46,6 +46,19 @@ def test_the_path_starts_at_the_largest_fusion():
     assert_allclose(path.values(fusions, 0.05), expected, atol=1e-12)
 
 
+@pytest.mark.parametrize("decimals", [0, 12])
+def test_a_long_weighted_path_on_any_threads(decimals):
+    rng, n = np.random.default_rng(0), 40_000
+    y = np.round(rng.normal(size=n) + np.cumsum(rng.normal(scale=0.3, size=n)), decimals)
+    given = {"weights": rng.choice([0.5, 1, 4], n), "groups": np.arange(n) // 7000}
+    path = fused_signal_path(y, **given)
+    for fusion in np.geomspace(0.013, 1e4, 9):
+        fit = fused_signal(y, fusion, **given)
+        assert_allclose(path.values(fusion), fit.values, atol=1e-10)
+        assert path.n_segments[np.sum(path.fusions > fusion)] == fit.n_segments
+    assert_array_equal(fused_signal_path(y, **given, n_jobs=1).rss, path.rss)
+
+
 @pytest.mark.parametrize("unit", [0.1, 1 / 3, 1e-140])
 def test_rounded_data_have_the_same_segments_in_any_unit(unit):
     """Whole numbers tie exactly, and their multiples only to within rounding."""

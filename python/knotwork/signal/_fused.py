@@ -106,8 +106,9 @@ def fused_signal(
         One dimension is a chain, two an image, and more a volume: each point neighbours the next
         along every axis. NaN is a gap, which is in neither of the first two sums.
     fusion : float, "bic" or "sure", optional
-        The penalty on differences, in the units of ``y``; it may be infinite. "bic", the default
-        without ``n_segments``, chooses it to find change points, and "sure" to remove most noise.
+        The penalty on differences, in the units of ``y``; it may be infinite. "sure" chooses it to
+        remove most noise. "bic", the default without ``n_segments``, finds change points: it keeps
+        the jumps that Schwarz's criterion supports, and minimises over fits that have no others.
     sparsity : float, default=0
         The penalty on the size of the values.
     weights : array in the shape of ``y``, optional
@@ -119,9 +120,8 @@ def fused_signal(
     edge_weights : array of shape (n_edges,), optional
         A grid's edges are those of ``np.diff`` along each axis in turn, flattened.
     tol : float, optional
-        The duality gap, as a share of the objective, at which an image without weights, gaps or
-        groups may stop. By default it is 0, which is exact, up to 16,384 pixels, and 1e-4 above.
-        Everything else is always solved exactly.
+        The duality gap, as a share of the objective, at which an image may stop. By default it is
+        0, which is exact, up to 16,384 pixels, and 1e-4 above. Everything else is always exact.
     n_segments : int, optional
         In place of ``fusion``: use the least that leaves at most this many segments.
     n_jobs : int, optional
@@ -169,9 +169,9 @@ class FusedPath:
         The weighted residual sum of squares at each.
     """
 
-    def __init__(self, signal: Signal) -> None:
+    def __init__(self, signal: Signal, n_jobs: int | None = None) -> None:
         self._signal = signal
-        self._path = _core.fused_signal_path(signal, (1, None))
+        self._path = _core.fused_signal_path(signal, (n_jobs, None))
         self.fusions, self.n_segments, self.rss = self._path.steps()
 
     def values(self, fusion: float | VectorLike, sparsity: float = 0.0) -> FloatArray:
@@ -191,7 +191,11 @@ class FusedPath:
 
 
 def fused_signal_path(
-    y: VectorLike, weights: VectorLike = None, groups: VectorLike = None
+    y: VectorLike,
+    weights: VectorLike = None,
+    groups: VectorLike = None,
+    *,
+    n_jobs: int | None = None,
 ) -> FusedPath:
     """Compute the exact fit of a chain at every fusion, by merging neighbouring blocks.
 
@@ -200,6 +204,8 @@ def fused_signal_path(
     y : array of shape (n_points,)
     weights, groups : array of shape (n_points,), optional
         As in `fused_signal`.
+    n_jobs : int, optional
+        The number of threads; all allowed cores by default.
 
     Returns
     -------
@@ -215,7 +221,7 @@ def fused_signal_path(
     """
     # The path keeps its data, for pickling.
     values, kept, labels, *_ = as_signal(y, weights, groups)
-    return FusedPath((values.copy(), _copy(kept), _copy(labels), None, None))
+    return FusedPath((values.copy(), _copy(kept), _copy(labels), None, None), n_jobs)
 
 
 def _copy(array: Any) -> Any:

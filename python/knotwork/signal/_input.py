@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 
+from knotwork import _core
 from knotwork._columns import as_array, as_column
 from knotwork._types import Column, FloatArray, IntArray
 
@@ -19,6 +20,8 @@ def as_signal(
     y: ArrayLike, weights: Any, groups: Any, edges: Any = None, edge_weights: Any = None
 ) -> Signal:
     """Convert the data arguments of `fused_signal`."""
+    given = (y, weights, groups, edges, edge_weights)
+    _core.check_memory(8 * sum(map(_copied_size, given)), "converting the signal")
     values = _numbers(y, "y")
     if sparse.issparse(edges):
         if edge_weights is not None:
@@ -31,6 +34,13 @@ def as_signal(
         None if edges is None else _edges(edges),
         None if edge_weights is None else _numbers(edge_weights, "edge_weights").ravel(),
     )
+
+
+def _copied_size(array: Any) -> int:
+    """A broadcast or narrow array can take far less memory than its copy as float64."""
+    if not isinstance(array, np.ndarray):
+        return 0
+    return 0 if array.dtype == np.float64 and array.flags.c_contiguous else array.size
 
 
 def _column(values: Any, name: str) -> tuple[Column, tuple[int, ...]]:

@@ -4,12 +4,12 @@
 //! cᵢ, with uᵢ = cᵢ where it steps down and −cᵢ where it steps up: the taut string of Davies and
 //! Kovac (2001). A forward scan finds each segment, but reads on past its end and so is quadratic
 //! on smooth data. Once it has read too much, two convex hulls take over, which cost more for each
-//! point and read it once.
+//! point and read it once. Where segments are very short, windows find them a vector at a time.
 
 use std::ops::Range;
 
 /// A step this small beside the data around it is rounding: the two sides are one segment.
-const TIE: f64 = 16.0 * f64::EPSILON;
+pub(super) const TIE: f64 = 16.0 * f64::EPSILON;
 /// The points before a step that count as around it.
 const TIE_POINTS: usize = 16;
 /// The first window in which [`Chain::certain_jump`] looks.
@@ -33,6 +33,17 @@ pub(crate) struct Chain<'a> {
 #[inline(always)]
 pub(crate) fn capacity(fusion: f64, edge_weight: f64) -> f64 {
     if edge_weight == 0.0 { 0.0 } else { fusion * edge_weight }
+}
+
+/// One instruction, where `max` spends more on NaN.
+#[inline(always)]
+pub(super) fn larger(a: f64, b: f64) -> f64 {
+    if a > b { a } else { b }
+}
+
+#[inline(always)]
+pub(super) fn smaller(a: f64, b: f64) -> f64 {
+    if a < b { a } else { b }
 }
 
 /// Adds `terms` to `sum` one after another, but in fours, so that not every addition waits.

@@ -58,6 +58,12 @@ impl Link {
         (self.code >> 1) as usize
     }
 
+    /// The same edge as the neighbour sees it, given the `node` that sees it now.
+    #[inline(always)]
+    pub fn reversed(self, node: u32) -> Self {
+        Self { neighbour: node, code: self.code ^ 1 }
+    }
+
     /// 1 if the edge's flow counts towards the neighbour, otherwise −1.
     #[inline(always)]
     pub fn direction(self) -> f64 {
@@ -145,19 +151,26 @@ impl Graph {
     }
 
     /// The same graph, in which edges between different groups have weight zero.
-    pub fn within_groups(mut self, groups: &[i64]) -> Result<Self> {
+    pub fn within_groups(self, groups: &[i64]) -> Result<Self> {
         if groups.len() != self.nodes {
             let (found, nodes) = (groups.len(), self.nodes);
             return Err(Error::Data(format!(
                 "groups has {found} labels, but there are {nodes} points"
             )));
         }
-        let mut kept = memory::zeros(self.edges().len());
-        for (kept, (from, to, weight)) in kept.iter_mut().zip(self.edges()) {
-            *kept = if groups[from] == groups[to] { weight } else { 0.0 };
+        Ok(self.reweighted(
+            |_, (from, to, weight)| if groups[from] == groups[to] { weight } else { 0.0 },
+        ))
+    }
+
+    /// The same graph, with a new weight for each edge from its number, ends and weight.
+    pub(crate) fn reweighted(mut self, weight: impl Fn(usize, (usize, usize, f64)) -> f64) -> Self {
+        let mut weights = memory::zeros(self.edges().len());
+        for (new, (at, edge)) in weights.iter_mut().zip(self.edges().enumerate()) {
+            *new = weight(at, edge);
         }
-        self.edge_weights = Some(kept);
-        Ok(self)
+        self.edge_weights = Some(weights);
+        self
     }
 
     /// The number of nodes.

@@ -1,8 +1,10 @@
 //! Decides how a graph that is not a chain gets solved: relaxation first, then cuts where needed.
 
 use super::cuts::Cuts;
+use super::holes::Holes;
+use super::image::Image;
 use super::network::{Certificate, Network};
-use super::relax::{Image, relax_edges};
+use super::relax::relax_edges;
 use crate::Exec;
 use crate::Result;
 use crate::num::memory;
@@ -36,7 +38,7 @@ impl MeshSolver {
         network.certify(values, &self.cuts.flow, &mut self.spare)
     }
 
-    /// Writes the fit to `out`. An unweighted image may stop once its gap is at most `tol` times
+    /// Writes the fit to `out`. An image may stop once its gap is at most `tol` times
     /// its objective, and then returns that certificate. Otherwise the fit is exact.
     pub fn solve(
         &mut self,
@@ -51,11 +53,8 @@ impl MeshSolver {
             out.copy_from_slice(network.y);
             return Ok(None);
         }
-        match network
-            .mesh
-            .columns
-            .filter(|_| network.weights.is_none() && network.edge_weights.is_none())
-        {
+        // Weights make the first sweeps dear, so an exact fit would rather keep the last flow.
+        match network.mesh.columns.filter(|_| network.is_plain() || !warm || tol > 0.0) {
             Some(columns) => {
                 if let Some(certificate) = self.relax_image(network, columns, tol, exec, out)? {
                     return Ok(Some(certificate));
@@ -103,19 +102,27 @@ impl MeshSolver {
         exec: &Exec,
         out: &mut [f64],
     ) -> Result<Option<Certificate>> {
-        let mut image = Image::new(network, columns);
+        let mut holes = Holes::new(network);
+        let mut image = match &holes {
+            Some(holes) => Image::new(&holes.filled(network), columns, &holes.gaps),
+            None => Image::new(network, columns, &[]),
+        };
         let mut sweeps =
             if tol > 0.0 { FIRST_SWEEPS } else { EXACT_SWEEPS.min(columns + out.len() / columns) };
         let mut done = 0;
         while done + sweeps <= MOST_SWEEPS {
             image.relax(sweeps, exec)?;
-            image.write_flow(&mut self.cuts.flow);
+            image.write_flow(network, &mut self.cuts.flow);
+            if let Some(holes) = &mut holes {
+                holes.drain(network, image.gap_levels(), &mut self.cuts.flow);
+            }
             done += sweeps;
             if tol == 0.0 {
                 break;
             }
-            self.cuts.guess(network);
-            self.cuts.estimate(network, out);
+            let filled = holes.as_ref().map_or(*network, |holes| holes.filled(network));
+            self.cuts.guess(&filled);
+            self.cuts.estimate(&filled, out);
             let certificate = self.certify(network, out);
             let shortfall = certificate.gap / (tol * certificate.objective);
             if shortfall <= 1.0 {

@@ -4,19 +4,23 @@
 mod chain;
 mod cuts;
 mod graph;
+mod holes;
 mod hulls;
+mod image;
 mod mesh_solver;
 mod network;
 mod relax;
 mod router;
 mod scan;
 mod sets;
+mod windows;
 
 pub(crate) use chain::{Chain, capacity, running_sums};
 pub use graph::{Graph, Labels};
 use mesh_solver::MeshSolver;
 use network::Network;
 pub(crate) use relax::clip;
+pub(crate) use sets::Sets;
 
 use crate::num::{memory, simd};
 use crate::{Exec, Result};

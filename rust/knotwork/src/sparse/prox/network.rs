@@ -30,6 +30,11 @@ pub(crate) struct Certificate {
 }
 
 impl Network<'_> {
+    /// Whether all weights are one.
+    pub fn is_plain(&self) -> bool {
+        self.weights.is_none() && self.edge_weights.is_none()
+    }
+
     #[inline(always)]
     pub fn weight(&self, node: usize) -> f64 {
         self.weights.map_or(1.0, |weights| weights[node])

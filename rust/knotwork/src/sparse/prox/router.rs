@@ -6,6 +6,7 @@
 
 use std::collections::VecDeque;
 
+use super::graph::Link;
 use super::network::Network;
 use crate::{Exec, Result};
 
@@ -14,12 +15,17 @@ const CUT_OFF: u32 = u32::MAX - 1;
 /// The distance of every node outside the set, which keeps flow from entering it.
 const OUTSIDE: u32 = u32::MAX;
 
+/// A tree grows first along edges that carry less than this share of their capacity.
+const ROOMY: f64 = 0.5;
+
 /// The working memory of the maximum flow.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Router {
     distance: Vec<u32>,
     reached: Vec<u32>,
     waiting: VecDeque<u32>,
+    /// The way back from each of `reached`.
+    ways: Vec<Link>,
 }
 
 impl Router {
@@ -34,6 +40,9 @@ impl Router {
         exec: &Exec,
     ) -> Result<usize> {
         self.distance.resize(excess.len(), OUTSIDE);
+        if self.gather(network, set, flow, excess) {
+            return Ok(0);
+        }
         loop {
             self.measure(network, set, flow, excess);
             // The farthest go first, and gather the others' excess on their way.
@@ -59,6 +68,49 @@ impl Router {
         }
         set[above..].copy_from_slice(&self.reached);
         Ok(above)
+    }
+
+    /// Sends all excess to the first node, along a tree of edges that are far from full. Returns
+    /// whether that balanced the set. After relaxation it mostly does, in one pass.
+    fn gather(
+        &mut self,
+        network: &Network,
+        set: &[u32],
+        flow: &mut [f64],
+        excess: &mut [f64],
+    ) -> bool {
+        self.reached.resize(set.len() + 1, 0);
+        self.ways.resize(set.len() + 1, Link::default());
+        let (distance, reached, ways) =
+            (&mut self.distance[..], &mut self.reached[..], &mut self.ways[..]);
+        set.iter().for_each(|&node| distance[node as usize] = CUT_OFF);
+        (reached[0], distance[set[0] as usize]) = (set[0], OUTSIDE);
+        let mut count = 1;
+        for share in [ROOMY, 1.0] {
+            let mut next = 0;
+            while next < count && count < set.len() {
+                for link in network.mesh.links(reached[next] as usize) {
+                    let seen = &mut distance[link.neighbour as usize];
+                    let open = flow[link.edge()].abs() < share * network.capacity(link.edge());
+                    let found = open & (*seen == CUT_OFF);
+                    *seen = std::hint::select_unpredictable(found, OUTSIDE, *seen);
+                    (reached[count], ways[count]) = (link.neighbour, link.reversed(reached[next]));
+                    count += usize::from(found);
+                }
+                next += 1;
+            }
+        }
+        let mut balanced = count == set.len();
+        for (&node, way) in reached[1..count].iter().zip(&ways[1..count]).rev() {
+            let (left, edge) = (excess[node as usize], way.edge());
+            let wanted = flow[edge] + way.direction() * left;
+            let total = super::clip(wanted, network.capacity(edge));
+            let sent = if total == wanted { left } else { way.direction() * (total - flow[edge]) };
+            (flow[edge], excess[node as usize]) = (total, left - sent);
+            excess[way.neighbour as usize] += sent;
+            balanced &= total == wanted;
+        }
+        balanced
     }
 
     /// Finds each node's distance to a deficit, along edges with room.

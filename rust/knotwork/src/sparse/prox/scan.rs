@@ -7,27 +7,27 @@ use std::hint::select_unpredictable;
 
 use pulp::Simd;
 
-use super::chain::{Chain, Settled, running_sums};
-use crate::num::simd::kernel;
+use super::chain::{Chain, Settled, larger, running_sums, smaller};
+use crate::num::simd::{self, kernel};
 
 /// The hulls cost about as much for one point as this many steps of the scan.
 const STEPS_PER_POINT: usize = 10;
+/// The hulls allocate, so a short chain gets up to this many steps more.
+const FIRST_CREDIT: usize = 4096;
 /// A long scan of an unweighted chain moves in aligned blocks of this many points.
 const BLOCK: usize = 32;
 /// It takes at least this many single steps first: most segments are short.
 const FIRST_STEPS: usize = 96;
 /// A block costs as much as this many single steps.
 const STEPS_PER_BLOCK: usize = 6;
-/// A moving average over 2⁷ segments counts those that [`Chain::lone_point`] would find. That test
-/// is a mispredicted branch unless it mostly succeeds.
-const LONE_MEMORY: u32 = 7;
-const LONE_STEP: u32 = 100;
-const MOSTLY_LONE: u32 = 40 << LONE_MEMORY;
+/// After windows have stopped, the scan takes this many points. The wait grows while they fail.
+const FIRST_WAIT: usize = 32;
+const LONGEST_WAIT: usize = 1 << 13;
 /// The points whose running sums are made at a time.
 const BATCH: usize = 8 * BLOCK;
 
 /// 1, 1/2, 1/3 and so on: a division would delay each short segment's last branch.
-static SHARES: [f64; FIRST_STEPS + BLOCK] = {
+pub(super) static SHARES: [f64; FIRST_STEPS + BLOCK] = {
     let (mut shares, mut at) = ([0.0; FIRST_STEPS + BLOCK], 0);
     while at < shares.len() {
         shares[at] = 1.0 / (at + 1) as f64;
@@ -58,18 +58,33 @@ struct Progress {
     /// The steps left before the hulls take over. Progress earns them, but only so many can be
     /// saved up.
     credit: isize,
-    /// The moving average that is compared with [`MOSTLY_LONE`].
-    lone: u32,
+    /// The point from which windows are to be tried again.
+    windows_from: usize,
 }
 
 impl Chain<'_> {
     pub(super) fn solve_by_scan<const PLAIN: bool>(&self, out: &mut [f64]) {
         let n = self.y.len();
         let done = Settled { end: 0, value: f64::NAN, outflow: self.ends[0] };
-        let (mut progress, mut summed) = (Progress { done, credit: 2 * n as isize, lone: 0 }, 0);
+        // Windows add and subtract capacities, which must not overflow.
+        let heaviest = self.edge_weights.map_or(1.0, |edges| simd::range(edges)[1]);
+        let windows_from = if (4.0 * self.fusion * heaviest).is_finite() { 1 } else { n };
+        let mut progress =
+            Progress { done, credit: (2 * n).min(n / 2 + FIRST_CREDIT) as isize, windows_from };
+        let (mut summed, mut wait) = (0, FIRST_WAIT);
         while progress.done.end < n {
             let Some(bounds) = self.short_segments::<PLAIN>(&mut progress, out) else {
-                return self.solve_by_hulls::<PLAIN>(progress.done, out);
+                if progress.credit < 0 {
+                    return self.solve_by_hulls::<PLAIN>(progress.done, out);
+                }
+                let done = self.solve_by_windows::<PLAIN>(progress.done, out);
+                wait = if done.end - progress.done.end > 4 * FIRST_WAIT {
+                    FIRST_WAIT
+                } else {
+                    LONGEST_WAIT.min(4 * wait)
+                };
+                (progress.done, progress.windows_from, summed) = (done, done.end + wait, 0);
+                continue;
             };
             let (next, steps) = self.long_segment::<PLAIN>(bounds, out, &mut summed);
             let earned = STEPS_PER_POINT * (next.end - progress.done.end);
@@ -80,22 +95,16 @@ impl Chain<'_> {
     }
 
     /// Settles segments until one needs a long scan, whose first steps it returns, or until the
-    /// credit is spent. It calls nothing, so that its state stays in registers.
+    /// hulls or windows are due. It calls nothing, so that its state stays in registers.
     #[inline(never)]
     fn short_segments<const PLAIN: bool>(
         &self,
         progress: &mut Progress,
         out: &mut [f64],
     ) -> Option<Bounds> {
-        let Progress { mut done, mut credit, mut lone } = *progress;
+        let Progress { mut done, mut credit, .. } = *progress;
         let unfinished = loop {
-            while lone > MOSTLY_LONE
-                && let Some(next) = self.lone_point::<PLAIN>(done.end, done.outflow)
-            {
-                done = self.settle::<PLAIN>(done, next, out);
-                lone = lone + LONE_STEP - (lone >> LONE_MEMORY);
-            }
-            if credit < 0 {
+            if credit < 0 || done.end >= progress.windows_from {
                 break None;
             }
             let start = done.end;
@@ -124,28 +133,9 @@ impl Chain<'_> {
             );
             let steps = bounds.point - start;
             credit += (STEPS_PER_POINT * (done.end - start)) as isize - steps as isize;
-            lone = lone + u32::from(steps == 2) * LONE_STEP - (lone >> LONE_MEMORY);
         };
-        *progress = Progress { done, credit, lone };
+        (progress.done, progress.credit) = (done, credit);
         unfinished
-    }
-
-    /// The segment at `start`, if the next point is too far off to join it. Under a light penalty
-    /// most are like this, and the test spares them the scan's long chain of dependent steps.
-    #[inline(always)]
-    fn lone_point<const PLAIN: bool>(&self, start: usize, inflow: f64) -> Option<Settled> {
-        let &[here, next, _] = self.y[start..].first_chunk()?;
-        let (weight, limit) = (self.weight::<PLAIN>(start), self.capacity::<PLAIN>(start));
-        let next_moves =
-            (limit + self.capacity::<PLAIN>(start + 1)) / self.weight::<PLAIN>(start + 1);
-        let fall = (here - next) + inflow / weight;
-        let outflow = limit.copysign(fall);
-        let value = here + (inflow - outflow) / weight;
-        (fall.abs() > limit / weight + next_moves).then_some(Settled {
-            end: start + 1,
-            value,
-            outflow,
-        })
     }
 
     /// Finishes a scan, and returns its segment and what it cost in steps. The part of `out` that
@@ -310,15 +300,4 @@ impl Block {
         }
         [simd.reduce_max_f64s(floor), simd.reduce_min_f64s(ceiling)]
     }
-}
-
-/// One instruction, where `max` spends more on NaN.
-#[inline(always)]
-fn larger(a: f64, b: f64) -> f64 {
-    if a > b { a } else { b }
-}
-
-#[inline(always)]
-fn smaller(a: f64, b: f64) -> f64 {
-    if a < b { a } else { b }
 }

@@ -4,7 +4,7 @@ use super::Labels;
 
 /// No node's parent comes after it, so one pass in order flattens every tree.
 #[derive(Clone, Debug, Default)]
-pub(super) struct Sets {
+pub(crate) struct Sets {
     pub parent: Vec<u32>,
 }
 

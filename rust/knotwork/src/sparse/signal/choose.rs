@@ -1,6 +1,7 @@
 //! Chooses the fusion of a signal problem, by a number of segments or by a criterion.
 
 use super::fused::{FusedSignal, Problem};
+use super::prune::Pruner;
 use crate::Result;
 use crate::error::require;
 use crate::num::stats;
@@ -15,6 +16,11 @@ const NORMAL_MEDIAN: f64 = 0.674_489_750_196_081_7;
 const FIRST_SHARE: f64 = 1.0 / 16.0;
 /// Its best octave is then halved this many times.
 const REFINEMENTS: i32 = 3;
+/// The search ends this factor above the best penalty so far.
+const PAST_BEST: f64 = 16.0;
+/// A chain's change points are proposed at this many times √(log n) of a penalty of the noise's
+/// size. That keeps any segment of three points that could pay, but not a moderate outlier.
+const PROPOSAL: f64 = 2.5;
 
 /// The fit at the least fusion that leaves at most `most` segments.
 pub(super) fn by_segments(problem: &mut Problem, most: usize) -> Result<FusedSignal> {
@@ -51,16 +57,38 @@ pub(super) fn by_segments(problem: &mut Problem, most: usize) -> Result<FusedSig
     Ok(best)
 }
 
+/// The fit that jumps only where Schwarz's criterion finds a change.
+pub(super) fn by_bic(problem: &mut Problem) -> Result<FusedSignal> {
+    let noise = Noise::of(problem);
+    // The criterion does not charge for shapes, so off a chain the penalty must keep them compact.
+    let proposal = if problem.graph.is_chain() {
+        problem.fit(PROPOSAL * (noise.points as f64).ln().sqrt() * noise.fusion)?
+    } else {
+        by_criterion(problem, &noise, bic)?
+    };
+    if proposal.fusion == 0.0 || proposal.n_segments == 1 {
+        return Ok(proposal);
+    }
+    let Problem { observed, graph, .. } = *problem;
+    let pruner = Pruner { observed, graph, sd: noise.sd, price: noise.price() };
+    problem.fit_within(proposal.fusion, &pruner.borders(&proposal.segments(), problem.exec)?)
+}
+
+/// The fit with the least unbiased estimate of risk.
+pub(super) fn by_sure(problem: &mut Problem) -> Result<FusedSignal> {
+    by_criterion(problem, &Noise::of(problem), sure)
+}
+
 /// A score to minimise, from a fit and the noise.
 type Criterion = fn(&Problem, &FusedSignal, &Noise) -> f64;
 
 /// The fit with the least `criterion`; of equal ones, the least shrunk.
-pub(super) fn by_criterion(problem: &mut Problem, criterion: Criterion) -> Result<FusedSignal> {
-    let (noise, fewest) = (Noise::of(problem), problem.fit(f64::INFINITY)?.n_segments);
+fn by_criterion(problem: &mut Problem, noise: &Noise, criterion: Criterion) -> Result<FusedSignal> {
+    let fewest = problem.graph.components().count;
     let mut best = (f64::INFINITY, problem.fit(0.0)?);
     let mut judge = |fusion: f64, best: &mut (f64, FusedSignal)| -> Result<usize> {
         let fit = problem.fit(fusion)?;
-        let (score, count) = (criterion(problem, &fit, &noise), fit.n_segments);
+        let (score, count) = (criterion(problem, &fit, noise), fit.n_segments);
         if score * SIMULTANEOUS < best.0
             || (score <= best.0 * SIMULTANEOUS && fusion < best.1.fusion)
         {
@@ -69,7 +97,10 @@ pub(super) fn by_criterion(problem: &mut Problem, criterion: Criterion) -> Resul
         Ok(count)
     };
     let mut fusion = FIRST_SHARE * noise.fusion;
-    while fusion.is_normal() && judge(fusion, &mut best)? > fewest {
+    while fusion.is_normal()
+        && judge(fusion, &mut best)? > fewest
+        && fusion < PAST_BEST * best.1.fusion.max(noise.fusion)
+    {
         fusion *= 2.0;
     }
     for refinement in 1..=REFINEMENTS {
@@ -81,13 +112,12 @@ pub(super) fn by_criterion(problem: &mut Problem, criterion: Criterion) -> Resul
 }
 
 /// Stein's unbiased estimate of the risk, in units of the noise variance and up to a constant.
-pub(super) fn sure(_: &Problem, fit: &FusedSignal, noise: &Noise) -> f64 {
+fn sure(_: &Problem, fit: &FusedSignal, noise: &Noise) -> f64 {
     fit.rss / noise.sd / noise.sd + 2.0 * fit.df as f64
 }
 
-/// Schwarz's criterion of the refitted means. A segment has two parameters: its level and its
-/// place.
-pub(super) fn bic(problem: &Problem, fit: &FusedSignal, noise: &Noise) -> f64 {
+/// Schwarz's criterion of the refitted means.
+fn bic(problem: &Problem, fit: &FusedSignal, noise: &Noise) -> f64 {
     let segments = fit.segments();
     let square = |(point, label): (usize, u32)| {
         let zeroed = problem.sparsity > 0.0 && fit.values[point] == 0.0;
@@ -102,11 +132,11 @@ pub(super) fn bic(problem: &Problem, fit: &FusedSignal, noise: &Noise) -> f64 {
         }
     };
     let rss: f64 = segments.labels().into_iter().enumerate().map(square).sum();
-    rss + 2.0 * (noise.points as f64).ln() * fit.df as f64
+    rss + noise.price() * fit.df as f64
 }
 
 /// The noise, judged from differences between neighbours, which a few jumps do not disturb.
-pub(super) struct Noise {
+struct Noise {
     /// The standard deviation at weight one.
     sd: f64,
     /// A penalty of the noise's own size.
@@ -115,6 +145,11 @@ pub(super) struct Noise {
 }
 
 impl Noise {
+    /// What Schwarz's criterion charges for a segment's two parameters: its level and its place.
+    fn price(&self) -> f64 {
+        2.0 * (self.points as f64).ln()
+    }
+
     fn of(problem: &Problem) -> Self {
         let observed = problem.observed;
         let (mut sizes, mut pulls) = (Vec::new(), 0.0);

@@ -5,8 +5,8 @@ use super::observed::Observed;
 use super::segments::{Part, Partition, Segments, Tally};
 use super::{choose, runs};
 use crate::error::require;
-use crate::num::memory;
-use crate::sparse::prox::{Chain, FusedProx, Graph, by_sign, shrink};
+use crate::num::{memory, simd};
+use crate::sparse::prox::{Chain, FusedProx, Graph, by_sign, capacity, shrink};
 use crate::{Exec, Result};
 
 /// Up to this many pixels, an image is solved exactly by default.
@@ -21,8 +21,8 @@ pub enum Fusion {
     Value(f64),
     /// The least penalty, to within 1%, that leaves at most this many segments.
     Segments(usize),
-    /// The penalty whose segments, refitted to their means, have the best Schwarz criterion. It
-    /// finds where a signal changes.
+    /// Finds where a signal changes. A penalty proposes segments, and Schwarz's criterion of their
+    /// means merges those that do not pay. The fit is the best of those that jump nowhere else.
     Bic,
     /// The penalty with the least unbiased estimate of risk. It removes the most noise.
     Sure,
@@ -35,9 +35,8 @@ pub struct SignalParams {
     pub fusion: Fusion,
     /// The penalty on the size of each observed point's value.
     pub sparsity: f64,
-    /// The duality gap, as a share of the objective, at which an image without weights, gaps or
-    /// groups may stop. `None` is exact up to 16,384 pixels and 1e-4 above. All else is always
-    /// exact.
+    /// The duality gap, as a share of the objective, at which an image may stop. `None` is exact up
+    /// to 16,384 pixels and 1e-4 above. All else is always exact.
     pub tol: Option<f64>,
 }
 
@@ -106,22 +105,12 @@ pub fn fused_signal(
     let tol = tol.unwrap_or(if y.len() <= EXACT_PIXELS { 0.0 } else { IMAGE_TOL });
     require((0.0..1.0).contains(&tol), "tol", "at least 0 and below 1", tol)?;
     let observed = Observed::new(y, weights, graph, exec)?;
-    let bridged = (observed.has_gaps && graph.is_chain())
-        .then(|| Bridged::new(&observed, graph.edge_weights()));
-    let mut problem = Problem {
-        observed: &observed,
-        bridged,
-        graph,
-        prox: FusedProx::new(graph),
-        sparsity,
-        tol,
-        exec,
-    };
+    let mut problem = Problem::new(&observed, graph, sparsity, tol, exec);
     match fusion {
         Fusion::Value(fusion) => check_fusion(fusion).and_then(|()| problem.fit(fusion)),
         Fusion::Segments(most) => choose::by_segments(&mut problem, most),
-        Fusion::Bic => choose::by_criterion(&mut problem, choose::bic),
-        Fusion::Sure => choose::by_criterion(&mut problem, choose::sure),
+        Fusion::Bic => choose::by_bic(&mut problem),
+        Fusion::Sure => choose::by_sure(&mut problem),
     }
 }
 
@@ -141,10 +130,35 @@ pub(super) struct Problem<'a> {
     bridged: Option<Bridged>,
     prox: FusedProx<'a>,
     tol: f64,
-    exec: &'a Exec,
+    pub exec: &'a Exec,
 }
 
-impl Problem<'_> {
+impl<'a> Problem<'a> {
+    fn new(
+        observed: &'a Observed,
+        graph: &'a Graph,
+        sparsity: f64,
+        tol: f64,
+        exec: &'a Exec,
+    ) -> Self {
+        let bridged = (observed.has_gaps && graph.is_chain())
+            .then(|| Bridged::new(observed, graph.edge_weights()));
+        Self { observed, bridged, graph, prox: FusedProx::new(graph), sparsity, tol, exec }
+    }
+
+    /// The best of the fits that jump only at the edges marked in `borders`.
+    pub fn fit_within(&self, fusion: f64, borders: &[bool]) -> Result<FusedSignal> {
+        // No flow can pass the whole of the data's mass, so an edge of this weight is never full.
+        let ([low, high], points) = (simd::range(&self.observed.y), self.graph.nodes() as f64);
+        let total = self.observed.weights.as_deref().map_or(points, simd::sum);
+        let rigid = (4.0 * ((high - low) * total + self.sparsity * points) / fusion).min(f64::MAX);
+        let weight = |edge: usize, (.., weight): (usize, usize, f64)| {
+            if borders[edge] || weight == 0.0 { weight } else { rigid.max(weight) }
+        };
+        let graph = self.graph.clone().reweighted(weight);
+        Problem::new(self.observed, &graph, self.sparsity, self.tol, self.exec).fit(fusion)
+    }
+
     pub fn fit(&mut self, fusion: f64) -> Result<FusedSignal> {
         let Observed { y, weights, has_gaps, .. } = self.observed;
         let (weights, edge_weights) = (weights.as_deref(), self.graph.edge_weights());
@@ -160,15 +174,21 @@ impl Problem<'_> {
             (runs::solve(&chain, self.exec, &mut values)?, true)
         };
         let (mut objective, mut df) = (tally.objective(fusion), tally.n_segments);
-        if *has_gaps || self.sparsity > 0.0 {
+        if self.sparsity > 0.0 {
             let observed =
                 values.iter().enumerate().filter(|&(point, _)| self.observed.weight(point) > 0.0);
             objective += self.sparsity * observed.map(|(_, value)| value.abs()).sum::<f64>();
             let Segments { values, means, .. } = tally.partition.segments(&values);
-            let is_free = |(value, mean): &(f64, f64)| {
-                !mean.is_nan() && (self.sparsity == 0.0 || *value != 0.0)
-            };
+            let is_free = |(value, mean): &(f64, f64)| !mean.is_nan() && *value != 0.0;
             df = values.into_iter().zip(means).filter(is_free).count();
+        } else if *has_gaps {
+            let means = tally.partition.parts.iter().flat_map(|part| &part.means);
+            df = means.filter(|mean| !mean.is_nan()).count();
+        }
+        // With sparsity or gaps, the solver's own objective is not quite this one.
+        if !exact && tally.gap > self.tol * objective {
+            return Problem::new(self.observed, self.graph, self.sparsity, 0.0, self.exec)
+                .fit(fusion);
         }
         Ok(FusedSignal {
             values,
@@ -203,13 +223,21 @@ impl Problem<'_> {
     /// Fits any other graph, and returns the duality gap and whether the fit is exact.
     fn fit_graph(&mut self, fusion: f64, out: &mut [f64]) -> Result<(f64, bool)> {
         let (weights, mut exact) = (self.observed.weights.as_deref(), true);
-        let gap = with_sparsity(&self.observed.y, weights, self.sparsity, out, &mut |y, out| {
-            let gap;
-            (gap, exact) = self.prox.certified(y, weights, [fusion, self.tol], self.exec, out)?;
-            Ok(gap)
-        })?;
+        // Weights and sparsity together take two solves, whose gaps add up.
+        let tol = if weights.is_some() && self.sparsity > 0.0 { self.tol / 4.0 } else { self.tol };
+        let mut gap =
+            with_sparsity(&self.observed.y, weights, self.sparsity, out, &mut |y, out| {
+                let (gap, finished) =
+                    self.prox.certified(y, weights, [fusion, tol], self.exec, out)?;
+                exact &= finished;
+                Ok(gap)
+            })?;
         if self.observed.has_gaps {
+            let before = self.graph.variation(out);
             absorb_empty_regions(self.observed, self.graph, out);
+            if !exact {
+                gap += capacity(fusion, (self.graph.variation(out) - before).max(0.0));
+            }
         }
         Ok((gap, exact))
     }

@@ -16,8 +16,13 @@ pub(super) struct Bridged {
 
 impl Bridged {
     pub fn new(observed: &Observed, edge_weights: Option<&[f64]>) -> Self {
-        let places: Vec<usize> =
-            (0..observed.y.len()).filter(|&point| observed.weight(point) > 0.0).collect();
+        // Each point is written and then kept or not, since a branch would be mispredicted.
+        let (mut places, mut count) = (memory::zeros(observed.y.len()), 0);
+        for point in 0..places.len() {
+            places[count] = point;
+            count += usize::from(observed.weight(point) > 0.0);
+        }
+        places.truncate(count);
         let pick = |values: &[f64]| {
             let mut picked = memory::zeros(places.len());
             picked.iter_mut().zip(&places).for_each(|(picked, &place)| *picked = values[place]);
@@ -50,7 +55,9 @@ impl Bridged {
         for (pair, values) in self.places.windows(2).zip(fit.windows(2)) {
             let (from, to) = (pair[0], pair[1]);
             out[to] = values[1];
-            if to > from + 1 {
+            if to > from + 1 && edge_weights.is_none() && values[0] == values[1] {
+                out[from + 1..to].fill(values[0]);
+            } else if to > from + 1 {
                 let off_centre = |edge: usize| (2 * edge).abs_diff(from + to - 1);
                 let order = |&a: &usize, &b: &usize| {
                     weight(a).total_cmp(&weight(b)).then(off_centre(a).cmp(&off_centre(b)))
@@ -63,38 +70,40 @@ impl Bridged {
     }
 }
 
-/// Moves each region that is all gaps to the nearest level among its neighbours.
+/// Moves each region that is all gaps up to the nearest level that holds data, or failing that down.
 ///
 /// Such a region is pulled equally up and down, or it would have moved, so this costs nothing, and
 /// it leaves no region that the data did not ask for.
 pub(super) fn absorb_empty_regions(observed: &Observed, graph: &Graph, values: &mut [f64]) {
-    // All move the same way at once, so that none can pass another.
     for side in [1.0, -1.0] {
-        loop {
-            let regions = graph.regions(values);
-            let region = |point: usize| regions.of[point] as usize;
-            let mut empty = vec![true; regions.count];
-            (0..values.len())
-                .filter(|&point| observed.weight(point) > 0.0)
-                .for_each(|point| empty[region(point)] = false);
-            let mut nearest = vec![f64::INFINITY; regions.count];
-            for (from, to, _) in graph.edges().filter(|&(.., weight)| weight > 0.0) {
-                for (own, other) in [(from, to), (to, from)] {
-                    if empty[region(own)] && side * values[other] > side * values[own] {
-                        nearest[region(own)] = nearest[region(own)].min(side * values[other]);
-                    }
-                }
+        let regions = graph.regions(values);
+        let region = |point: usize| regions.of[point] as usize;
+        let mut empty = vec![true; regions.count];
+        (0..values.len())
+            .filter(|&point| observed.weight(point) > 0.0)
+            .for_each(|point| empty[region(point)] = false);
+        let mut steps = Vec::new();
+        for (from, to, _) in
+            graph.edges().filter(|&(from, to, weight)| weight > 0.0 && values[from] != values[to])
+        {
+            let (own, other) =
+                if side * values[to] > side * values[from] { (from, to) } else { (to, from) };
+            if empty[region(own)] {
+                steps.push((own, other));
             }
-            if nearest.iter().all(|level| level.is_infinite()) {
-                break;
-            }
-            for (point, value) in values
-                .iter_mut()
-                .enumerate()
-                .filter(|&(point, _)| nearest[region(point)].is_finite())
-            {
-                *value = side * nearest[region(point)];
-            }
+        }
+        // The highest go first, and each stops where its neighbours have, so none passes another.
+        steps.sort_unstable_by(|a, b| (side * values[b.0]).total_cmp(&(side * values[a.0])));
+        let mut stops = vec![None::<f64>; regions.count];
+        for (own, other) in steps {
+            let level = stops[region(other)].unwrap_or(side * values[other]);
+            stops[region(own)] = Some(stops[region(own)].map_or(level, |stop| stop.min(level)));
+        }
+        for (point, value) in values.iter_mut().enumerate() {
+            *value = stops[region(point)].map_or(*value, |stop| side * stop);
+        }
+        if empty.iter().zip(stops).all(|(empty, stop)| !empty || stop.is_some()) {
+            return;
         }
     }
 }

@@ -9,7 +9,9 @@ mod fused;
 mod gaps;
 mod observed;
 mod path;
+mod prune;
 mod runs;
+mod seams;
 mod segments;
 mod trend;
 

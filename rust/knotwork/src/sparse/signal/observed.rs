@@ -66,9 +66,9 @@ impl<'a> Observed<'a> {
                     "y is {value:?} at point {point}, but must be finite (at most {LARGEST_VALUE:e} in size), or NaN for a gap"
                 )));
             }
-            if weight.is_normal() && !value.is_nan() {
-                (filled[point], kept[point]) = (value, weight);
-            }
+            let seen = u64::from(weight.is_normal() & !value.is_nan()).wrapping_neg();
+            [filled[point], kept[point]] =
+                [value, weight].map(|each| f64::from_bits(each.to_bits() & seen));
         }
         if kept.iter().all(|&weight| weight == 0.0) {
             return Err(Error::Data(
@@ -76,11 +76,9 @@ impl<'a> Observed<'a> {
             ));
         }
         let mean = stats::mean(&filled, Some(&kept));
-        filled
-            .iter_mut()
-            .zip(&kept)
-            .filter(|(_, weight)| **weight == 0.0)
-            .for_each(|(value, _)| *value = mean);
+        for (value, &weight) in filled.iter_mut().zip(&kept) {
+            *value = if weight == 0.0 { mean } else { *value };
+        }
         Ok(Self { y: filled.into(), weights: Some(kept.into()), has_gaps: true, unit_weights })
     }
 

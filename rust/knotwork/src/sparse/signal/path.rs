@@ -10,14 +10,20 @@ use std::collections::BinaryHeap;
 use super::fused::{check_fusion, check_sparsity};
 use super::gaps::Bridged;
 use super::observed::Observed;
-use crate::num::memory;
-use crate::sparse::prox::{Graph, shrink};
+use super::runs;
+use crate::num::{memory, simd, sort, stats};
+use crate::sparse::prox::{Chain, Graph, shrink};
 use crate::{Error, Exec, Result};
 
 /// Means or penalties this close, beside their size, differ by rounding.
 const TIE: f64 = 16.0 * f64::EPSILON;
-/// The merges between two looks at the cancel flag.
-const MERGES_PER_CHECK: usize = 1 << 14;
+/// The points in a parallel task, and the merges between two looks at the cancel flag.
+const TASK_POINTS: usize = 1 << 14;
+/// At this many times the mean step between neighbours, a fusion leaves noise in segments of about
+/// a hundred points.
+const LIGHT: f64 = 7.3;
+/// A step of that fit this large, beside its values, is surely not rounding.
+const CLEAR: f64 = 1e-12;
 
 /// A chain's fit at every fusion. Between two [`fusions`](Self::fusions) it is linear.
 #[derive(Debug)]
@@ -36,7 +42,7 @@ pub struct FusedPath {
     edge_weights: Option<Vec<f64>>,
 }
 
-/// Neighbouring points that have fused. It is stored at its first point and at its last.
+/// Neighbouring points that have fused.
 #[derive(Clone, Copy)]
 struct Block {
     first: usize,
@@ -45,6 +51,20 @@ struct Block {
     weight: f64,
     /// The largest size among its data, which sets the rounding of its mean.
     size: f64,
+}
+
+/// Two blocks meeting, and what that adds to the two parts of the residual sum of squares.
+#[derive(Clone, Copy, Default)]
+struct Merge {
+    edge: usize,
+    fusion: f64,
+    scatter: f64,
+    shrinkage: f64,
+}
+
+/// The `next` fusion, unless only rounding parts it from `now`.
+fn later(now: f64, next: f64) -> f64 {
+    if next > now * (1.0 + TIE) { next } else { now }
 }
 
 /// Traces the fit of a chain from no fusion to complete fusion. Edge weights may be 0 or 1 only.
@@ -154,51 +174,113 @@ impl FusedPath {
         if touching { now } else { distance / speed.abs() }
     }
 
-    /// An edge's place in the heap, unless its blocks are not closing. Positive floats sort as
-    /// their bits do. An entry is stale once `merges` no longer agrees.
-    fn entry(&self, edge: usize) -> Option<Reverse<(u64, usize)>> {
-        self.merges[edge].is_finite().then(|| Reverse((self.merges[edge].to_bits(), edge)))
+    /// Merges neighbouring `blocks`, from the fusion `now` on, for as long as any are closing.
+    /// Returns the blocks that are left.
+    fn merge(
+        &self,
+        mut blocks: Vec<Block>,
+        mut now: f64,
+        merges: &mut Vec<Merge>,
+        exec: &Exec,
+    ) -> Result<Vec<Block>> {
+        // A block is stored at both ends of those that it took in, each with the other's place.
+        let mut other_end: Vec<usize> = (0..blocks.len()).collect();
+        // Positive floats sort as their bits do. An entry is stale once `due` no longer agrees.
+        let mut due = vec![f64::INFINITY; blocks.len() - 1];
+        let schedule = |at: usize, blocks: &[Block], due: &mut [f64], now: f64| {
+            let due = due.get_mut(at).filter(|_| self.links(blocks[at].last))?;
+            *due = self.meeting(&blocks[at], &blocks[at + 1], now);
+            due.is_finite().then(|| Reverse((due.to_bits(), at)))
+        };
+        let mut meetings: BinaryHeap<_> =
+            (0..due.len()).filter_map(|at| schedule(at, &blocks, &mut due, now)).collect();
+        while let Some(Reverse((bits, at))) = meetings.pop() {
+            if bits != due[at].to_bits() {
+                continue;
+            }
+            if merges.len().is_multiple_of(TASK_POINTS) {
+                exec.check()?;
+            }
+            now = later(now, std::mem::replace(&mut due[at], f64::INFINITY));
+            let (left, right, first, last) =
+                (blocks[at], blocks[at + 1], other_end[at], other_end[at + 1]);
+            let block = left.joined(&right);
+            (blocks[first], blocks[last], other_end[first], other_end[last]) =
+                (block, block, last, first);
+            merges.push(Merge {
+                edge: left.last,
+                fusion: now,
+                scatter: left.weight
+                    * (right.weight / block.weight)
+                    * (right.mean - left.mean).powi(2),
+                shrinkage: self.shrinkage(&block) - self.shrinkage(&left) - self.shrinkage(&right),
+            });
+            for at in [first.wrapping_sub(1), last] {
+                meetings.extend(schedule(at, &blocks, &mut due, now));
+            }
+        }
+        let firsts = std::iter::successors(Some(0), |&at| {
+            Some(other_end[at] + 1).filter(|&at| at < blocks.len())
+        });
+        Ok(firsts.map(|at| blocks[at]).collect())
+    }
+
+    /// Every merge, in no order. One heap of them all would miss the cache at every step, so those
+    /// inside each segment of the fit at a light fusion are found apart.
+    fn all_merges(&self, exec: &Exec) -> Result<Vec<Merge>> {
+        let Bridged { y, weights, edge_weights, .. } = &self.kept;
+        let (n, weights, edge_weights) = (y.len(), weights.as_deref(), edge_weights.as_deref());
+        let step = y.windows(2).map(|pair| (pair[1] - pair[0]).abs()).sum::<f64>() / n as f64;
+        let fusion = LIGHT * step * weights.map_or(1.0, |weights| stats::mean(weights, None));
+        let mut fit = memory::zeros(n);
+        runs::solve(&Chain { y, weights, edge_weights, fusion, ends: [0.0; 2] }, exec, &mut fit)?;
+        let starts = |at: usize| {
+            at == 0 || at == n || (fit[at] - fit[at - 1]).abs() > CLEAR * (step + fit[at].abs())
+        };
+        let parts = exec.each((0..n).step_by(TASK_POINTS), |first| {
+            let range = first..n.min(first + TASK_POINTS);
+            let (mut merges, mut blocks) = (Vec::with_capacity(range.len()), Vec::new());
+            for start in range.filter(|&at| starts(at)) {
+                if starts(start + 1) {
+                    blocks.push(self.point(start));
+                    continue;
+                }
+                let points = (start..n).take_while(|&at| at == start || !starts(at));
+                blocks.extend(self.merge(
+                    points.map(|at| self.point(at)).collect(),
+                    0.0,
+                    &mut merges,
+                    exec,
+                )?);
+            }
+            Ok((merges, blocks))
+        })?;
+        let (mut merges, mut blocks) = (memory::zeros(n), Vec::new());
+        merges.clear();
+        for (own, left) in parts {
+            merges.extend(own);
+            blocks.extend(left);
+        }
+        self.merge(blocks, fusion, &mut merges, exec)?;
+        Ok(merges)
     }
 
     fn trace(&mut self, exec: &Exec) -> Result<()> {
-        let mut blocks: Vec<Block> = (0..self.kept.y.len()).map(|at| self.point(at)).collect();
-        let mut meetings = Vec::new();
-        for edge in 0..self.merges.len() {
-            if self.links(edge) {
-                self.merges[edge] = self.meeting(&blocks[edge], &blocks[edge + 1], 0.0);
-                meetings.extend(self.entry(edge));
-            }
-        }
-        let (mut meetings, mut fused) = (BinaryHeap::from(meetings), vec![false; blocks.len()]);
+        let (merges, mut count) = (self.all_merges(exec)?, self.kept.y.len());
+        let fusions: Vec<f64> = merges.iter().map(|merge| merge.fusion).collect();
         // The residual sum of squares is `scatter` + fusion²·`shrinkage`.
-        let mut shrinkage: f64 = blocks.iter().map(|block| self.shrinkage(block)).sum();
-        let (mut now, mut scatter, mut count) = (0.0, 0.0, blocks.len());
+        let mut shrinkage: f64 = (0..count).map(|at| self.shrinkage(&self.point(at))).sum();
+        let (mut now, mut scatter) = (0.0, 0.0);
         self.record(now, count, 0.0);
-        while let Some(Reverse((bits, edge))) = meetings.pop() {
-            if fused[edge] || bits != self.merges[edge].to_bits() {
-                continue;
-            }
-            if count % MERGES_PER_CHECK == 0 {
-                exec.check()?;
-            }
-            if self.merges[edge] > now * (1.0 + TIE) {
-                now = self.merges[edge];
-            }
-            (self.merges[edge], fused[edge]) = (now, true);
-            let (left, right) = (blocks[edge], blocks[edge + 1]);
-            let block = left.joined(&right);
-            (blocks[block.first], blocks[block.last]) = (block, block);
-            scatter +=
-                left.weight * (right.weight / block.weight) * (right.mean - left.mean).powi(2);
-            shrinkage += self.shrinkage(&block) - self.shrinkage(&left) - self.shrinkage(&right);
-            count -= 1;
+        let order = sort::argsort(&fusions);
+        for (step, &at) in order.iter().enumerate() {
+            simd::prefetch(&merges, order.get(step + 16).map_or(0, |&soon| soon as usize));
+            let merge = merges[at as usize];
+            now = later(now, merge.fusion);
+            self.merges[merge.edge] = now;
+            (scatter, shrinkage, count) =
+                (scatter + merge.scatter, shrinkage + merge.shrinkage, count - 1);
             self.record(now, count, scatter + now * now * shrinkage.max(0.0));
-            for edge in [block.first.wrapping_sub(1), block.last] {
-                if self.links(edge) {
-                    self.merges[edge] = self.meeting(&blocks[edge], &blocks[edge + 1], now);
-                    meetings.extend(self.entry(edge));
-                }
-            }
         }
         self.fusions.reverse();
         self.n_segments.reverse();

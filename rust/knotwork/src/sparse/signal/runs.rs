@@ -1,5 +1,6 @@
 //! A long chain, cut at jumps that are certain into stretches that threads solve and certify apart.
 
+use super::seams;
 use super::segments::{Part, Partition, Tally};
 use crate::num::simd::{dot, vectorize};
 use crate::sparse::prox::{Chain, capacity, clip, running_sums};
@@ -7,8 +8,9 @@ use crate::{Exec, Result};
 
 /// A stretch of up to this many points is solved whole, and read again while it is in cache.
 const STRETCH_POINTS: usize = 1 << 15;
-/// The search for a certain jump reads at most one point in this many.
+/// The search for a certain jump reads at most one point in this many, and so many in all.
 const SEARCH_SHARE: usize = 16;
+const SEARCH_POINTS: usize = 1 << 14;
 /// The points that [`tally`] reads at a time; a place among them fits in a byte.
 const BLOCK: usize = 256;
 
@@ -28,10 +30,10 @@ fn solve_stretch(
     exec.check()?;
     let n = out.len();
     let mut jump = (n > STRETCH_POINTS && !solved)
-        .then(|| chain.certain_jump(n / 2, n / SEARCH_SHARE))
+        .then(|| chain.certain_jump(n / 2, SEARCH_POINTS.min(n / SEARCH_SHARE)))
         .flatten();
     if jump.is_none() && !solved {
-        chain.solve(out);
+        seams::solve(chain, exec, out)?;
         solved = true;
     }
     if solved && n > 8 * STRETCH_POINTS {
