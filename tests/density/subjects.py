@@ -6,7 +6,7 @@ from tests.subject import Subject
 SLOW = {"bandwidth": "loo", "kernel": "exponential", "rows": 400_000}
 
 SUBJECTS = [
-    Subject(KernelDensity(), tolerance=1e-6, slow=SLOW),
+    Subject(KernelDensity(), columns=6, tolerance=1e-6, slow=SLOW),
     Subject(KernelDensity(bandwidth="loo"), columns=2, tolerance=1e-6),
     Subject(KernelDensityClassifier(), tolerance=1e-6, slow=SLOW),
     Subject(KernelNB(), tolerance=1e-6, slow=SLOW),

@@ -3,7 +3,7 @@
 use knotwork::kernel::density::{
     Classifier, ClassifierParams, Model, NaiveParams, Params, SumParams,
 };
-use knotwork::{Frame, Predictor};
+use knotwork::{Estimator, Frame, Predictor};
 use numpy::{PyArray1, PyArrayMethods};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
@@ -14,10 +14,20 @@ use crate::model::{Fitter, PyModel, fitter};
 use crate::output::{Floats, score_rows};
 
 pub const FITTERS: &[(&str, Fitter)] = &[
-    ("KernelDensity", fitter::<Params>),
+    ("KernelDensity", fit_density),
     ("KernelDensityClassifier", fitter::<ClassifierParams>),
     ("KernelNB", fitter::<NaiveParams>),
 ];
+
+/// A small fit takes less time than handing it to a pool does.
+fn fit_density(settings: &Bound<'_, PyAny>, data: &PyData<'_>, call: &Call) -> PyResult<PyModel> {
+    let density: Params = params(settings)?;
+    data.with(|data| {
+        call.run_sized(settings.py(), density.cost(data.x), |exec| {
+            Ok(PyModel(density.fit_data(data, exec)?.into()))
+        })
+    })
+}
 
 fn array<'py>(py: Python<'py>, values: Vec<f64>, shape: &[usize]) -> PyResult<Floats<'py>> {
     PyArray1::from_vec(py, values).reshape(shape)

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
-use super::bandwidth::{Bandwidth, Scale};
+use super::bandwidth::{Bandwidth, Rule, Scale};
 use super::bounds::{Bounds, Region};
 use super::estimate::{Engine, Estimate, Settings};
 use super::points::Points;
@@ -12,7 +12,13 @@ use crate::estimator::stored;
 use crate::kernel::sum::DEFAULT_RTOL;
 use crate::kernel::{Kernel, Metric};
 use crate::report::{Attribute, Report, Table, text};
-use crate::{Block, Data, Error, Estimator, Exec, Gaps, Predictor, Result, Schema, Task, Training};
+use crate::{
+    Block, Data, Error, Estimator, Exec, Frame, Gaps, Predictor, Result, Schema, Task, Training,
+};
+
+/// Up to this many numbers, the engine is built in the fit: that takes less time than the first
+/// score would spend on starting threads for it.
+const FEW_VALUES: usize = 2000;
 
 /// The parameters of a kernel density estimate.
 ///
@@ -60,6 +66,21 @@ impl Default for Params {
     }
 }
 
+impl Params {
+    /// The rough time of a fit to `x` in nanoseconds, or infinity if that depends on the values.
+    pub fn cost(&self, x: &Frame<'_>) -> f64 {
+        match self.bandwidth {
+            Bandwidth::Rule(Rule::Auto | Rule::Scott | Rule::Silverman)
+            | Bandwidth::Fixed(Scale::Scalar(_) | Scale::PerColumn(_))
+                if self.bounds.is_none() =>
+            {
+                20.0 * x.rows() as f64 * x.width() as f64
+            }
+            _ => f64::INFINITY,
+        }
+    }
+}
+
 impl Estimator for Params {
     type Model = Model;
 
@@ -87,6 +108,9 @@ impl Estimator for Params {
             region.admit(&scale, settings)?;
         }
         let density = Estimate::new(points, scale);
+        if density.points.values.len() <= FEW_VALUES {
+            density.prepare(settings, exec)?;
+        }
         Ok(Model { schema: training.schema, settings, bounds: region, tuning, density })
     }
 }

@@ -78,7 +78,7 @@ impl Loess {
         let plain = self.keep_data
             && self.surface != Surface::Interpolate
             && matches!(self.span, Span::Fixed(_));
-        if !(plain && numeric && x.width() <= 2) {
+        if !(plain && numeric && x.width() <= 3) {
             return f64::INFINITY;
         }
         let (rows, fits) =

@@ -14,8 +14,8 @@ use crate::{Exec, Result};
 
 /// A residual with less than this share of its column's spread is thin.
 const THIN: f64 = 0.2;
-/// With less than this share, the fits drop the column's terms, and so do not depend on it.
-const FLAT: f64 = 3e-5;
+/// With less than this share, even narrow fits drop the column's terms, and so do not depend on it.
+const FLAT: f64 = 2e-7;
 
 /// The map xⱼ = uⱼ + Σₖ `slopes`ⱼₖ (uₖ − `centre`ₖ), over k < j, from the mesh's coordinates u.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
