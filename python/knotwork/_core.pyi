@@ -123,7 +123,12 @@ def local_prepare(model: Model, call: Call) -> None: ...
 def local_evaluate(model: Model, output: Any, x: Frame, call: Call) -> FloatArray: ...
 def local_loo_residuals(model: Model, call: Call) -> FloatArray: ...
 def fit_linear(
-    name: str, settings: dict[str, Any], sparse: Sparse | None, data: Data, call: Call
+    name: str,
+    settings: dict[str, Any],
+    sparse: Sparse | None,
+    data: Data,
+    folds: list[tuple[IntArray, IntArray]] | None,
+    call: Call,
 ) -> Model: ...
 def linear_path(
     grouped: bool, settings: dict[str, Any], sparse: Sparse | None, data: Data, call: Call

@@ -1,15 +1,64 @@
 """The lasso and the elastic net, with scikit-learn's parameters."""
 
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar, Self
 
+import numpy as np
+from sklearn.utils.metadata_routing import UNUSED  # type: ignore[attr-defined]
+
+from knotwork import _core
 from knotwork._base import Fitted
-from knotwork._types import RandomState
-from knotwork.lasso._linear import Linear, LinearCV, Numbers, Rule
+from knotwork._types import RandomState, TableLike, VectorLike
+from knotwork.lasso._linear import Linear, LinearCV, Numbers, Rule, is_column
 from knotwork.lasso._path import enet_path, lasso_path
 
 
-class Lasso(Linear):
+class _Single(Linear):
+    """A fit at one penalty, to one target or several, as scikit-learn calls it."""
+
+    _multi_output = True
+    _is_column = False
+    """Whether ``y`` was a table of one column, whose intercept scikit-learn keeps in an array."""
+    __metadata_request__fit: ClassVar = {"check_input": UNUSED}
+
+    def fit(
+        self,
+        X: TableLike,
+        y: VectorLike,
+        sample_weight: VectorLike = None,
+        check_input: bool = True,
+    ) -> Self:
+        """Fit the model.
+
+        Parameters
+        ----------
+        X : array, data frame or SciPy sparse matrix of shape (n_samples, n_features)
+            A categorical column gets a coefficient for each level.
+        y : array, series or data frame of shape (n_samples,) or (n_samples, n_targets)
+        sample_weight : array of shape (n_samples,), optional
+            Relative weights. Weight 0 deletes a row.
+        check_input : bool, default=True
+            Accepted for scikit-learn's sake. Input is always checked, as it is read.
+        """
+        super().fit(X, y, sample_weight)
+        self._is_column = is_column(y)
+        return self
+
+    @property
+    def intercept_(self) -> Any:
+        """The constant, or an array with one for each column of ``y``."""
+        intercept = self._model.attribute("intercept")
+        return np.atleast_1d(intercept) if self._is_column else intercept
+
+    def _notes(self) -> dict[str, Any]:
+        return super()._notes() | ({"column": True} if self._is_column else {})
+
+    def _restore(self, model: _core.Model, notes: dict[str, Any]) -> None:
+        super()._restore(model, notes)
+        self._is_column = bool(notes.get("column"))
+
+
+class Lasso(_Single):
     """Linear regression that minimises ``RSS / 2n + alpha ‖b‖₁``.
 
     With several targets, each attribute below has an entry for each.
@@ -59,7 +108,6 @@ class Lasso(Linear):
     """
 
     _fitter = "ElasticNet"
-    _multi_output = True
     # scikit-learn's is `enet_path`, so its scripts pass l1_ratio.
     path = staticmethod(partial(enet_path, l1_ratio=1.0))
 
@@ -98,7 +146,7 @@ class Lasso(Linear):
         return super()._settings() | {"l1_ratio": 1.0}
 
 
-class ElasticNet(Linear):
+class ElasticNet(_Single):
     """Minimises ``RSS / 2n + alpha (l1_ratio ‖b‖₁ + (1 − l1_ratio) ‖b‖² / 2)``.
 
     Parameters
@@ -107,22 +155,10 @@ class ElasticNet(Linear):
         The strength of the penalty. 0 gives least squares.
     l1_ratio : float, default=0.5
         The share of the l1 term: 1 is the lasso and 0 is ridge regression.
-    fit_intercept : bool, default=True
-        Whether to fit an unpenalised constant.
-    positive : bool, default=False
-        Whether coefficients must be at least 0.
-    penalty_factor : array of shape (n_features,), optional
-        A multiplier of the penalty for each column; 0 leaves it unpenalised.
-    tol : float, default=1e-4
-        The duality gap that is accepted, relative to the variance of ``y``.
-    max_iter : int, default=1000
-        The most iterations at one penalty.
+    fit_intercept, positive, penalty_factor, tol, max_iter, n_jobs, verbose
+        As in `Lasso`.
     precompute, copy_X, warm_start, selection, random_state
-        Accepted for scikit-learn's sake; they cannot change the solution, and have no effect.
-    n_jobs : int, optional
-        The number of threads; by default all that are allowed.
-    verbose : int, default=0
-        1 shows a progress bar.
+        As in `Lasso`.
 
     Attributes
     ----------
@@ -136,7 +172,6 @@ class ElasticNet(Linear):
     array([0.4458, 0.4458])
     """
 
-    _multi_output = True
     path = staticmethod(enet_path)
 
     def __init__(
@@ -188,22 +223,10 @@ class LassoCV(LinearCV):
         Take the least held-out error, or the largest penalty within a standard error of it.
     n_alphas : int, optional
         The older name for a number of ``alphas``.
-    fit_intercept : bool, default=True
-        Whether to fit an unpenalised constant.
-    positive : bool, default=False
-        Whether coefficients must be at least 0.
-    penalty_factor : array of shape (n_features,), optional
-        A multiplier of the penalty for each column; 0 leaves it unpenalised.
-    tol : float, default=1e-4
-        The duality gap that is accepted, relative to the variance of ``y``.
-    max_iter : int, default=1000
-        The most iterations at one penalty.
+    fit_intercept, positive, penalty_factor, tol, max_iter, n_jobs, verbose
+        As in `Lasso`.
     precompute, copy_X, selection, random_state
-        Accepted for scikit-learn's sake; they cannot change the solution, and have no effect.
-    n_jobs : int, optional
-        The number of threads; by default all that are allowed.
-    verbose : int, default=0
-        1 shows a progress bar.
+        As in `Lasso`.
 
     Attributes
     ----------
@@ -272,32 +295,12 @@ class ElasticNetCV(LinearCV):
     ----------
     l1_ratio : float or list, default=0.5
         The shares of the l1 term to try. 0 needs listed ``alphas``.
-    alphas : int or array, default=100
-        The penalties, or how many, from the largest that leaves a coefficient downwards.
-    eps : float, default=1e-3
-        The ratio of the last penalty to the first, if only their number is given.
-    cv : int, splitter or list of splits, default=5
-        The folds. A number makes runs of neighbouring rows.
-    rule : {"min", "1se"}, default="min"
-        Take the least held-out error, or the largest penalty within a standard error of it.
-    n_alphas : int, optional
-        The older name for a number of ``alphas``.
-    fit_intercept : bool, default=True
-        Whether to fit an unpenalised constant.
-    positive : bool, default=False
-        Whether coefficients must be at least 0.
-    penalty_factor : array of shape (n_features,), optional
-        A multiplier of the penalty for each column; 0 leaves it unpenalised.
-    tol : float, default=1e-4
-        The duality gap that is accepted, relative to the variance of ``y``.
-    max_iter : int, default=1000
-        The most iterations at one penalty.
+    alphas, eps, cv, rule, n_alphas
+        As in `LassoCV`.
+    fit_intercept, positive, penalty_factor, tol, max_iter, n_jobs, verbose
+        As in `Lasso`.
     precompute, copy_X, selection, random_state
-        Accepted for scikit-learn's sake; they cannot change the solution, and have no effect.
-    n_jobs : int, optional
-        The number of threads; by default all that are allowed.
-    verbose : int, default=0
-        1 shows a progress bar.
+        As in `Lasso`.
 
     Attributes
     ----------

@@ -28,8 +28,6 @@ class FusedLasso(Linear):
         Pairs of neighbouring columns, by position or name. By default each and the next.
     edge_weights : array of shape (n_edges,), optional
         The weight of each difference; 0 keeps two neighbours apart.
-    fit_intercept : bool, default=True
-        Whether to fit an unpenalised constant.
     solver : {"auto", "fista", "admm"}, default="auto"
         All reach the same solution. "auto" follows FISTA with a Newton method, which
         collinear columns do not slow.
@@ -37,10 +35,8 @@ class FusedLasso(Linear):
         The duality gap that is accepted, relative to the variance of ``y``.
     max_iter : int, default=20000
         The most iterations at one penalty.
-    n_jobs : int, optional
-        The number of threads; by default all that are allowed.
-    verbose : int, default=0
-        1 shows a progress bar.
+    fit_intercept, n_jobs, verbose
+        As in `Lasso`.
 
     Attributes
     ----------
@@ -106,27 +102,12 @@ class FusedLassoCV(LinearCV):
         The values of ``alpha / (alpha + fusion)``.
     eps : float, default=1e-4
         The ratio of the last penalty to the first, if only their number is given.
-    cv : int, splitter or list of splits, default=5
-        The folds. A number makes runs of neighbouring rows.
-    rule : {"min", "1se"}, default="min"
-        Take the least held-out error, or the largest penalty within a standard error of it.
-    edges : array of shape (n_edges, 2), optional
-        Pairs of neighbouring columns, by position or name. By default each and the next.
-    edge_weights : array of shape (n_edges,), optional
-        The weight of each difference; 0 keeps two neighbours apart.
-    fit_intercept : bool, default=True
-        Whether to fit an unpenalised constant.
-    solver : {"auto", "fista", "admm"}, default="auto"
-        All reach the same solution. "auto" follows FISTA with a Newton method, which
-        collinear columns do not slow.
-    tol : float, default=1e-9
-        The duality gap that is accepted, relative to the variance of ``y``.
-    max_iter : int, default=20000
-        The most iterations at one penalty.
-    n_jobs : int, optional
-        The number of threads; by default all that are allowed.
-    verbose : int, default=0
-        1 shows a progress bar.
+    cv, rule
+        As in `LassoCV`.
+    edges, edge_weights, solver, tol, max_iter
+        As in `FusedLasso`.
+    fit_intercept, n_jobs, verbose
+        As in `Lasso`.
 
     Attributes
     ----------
@@ -200,16 +181,12 @@ class GeneralizedLasso(Linear):
         The penalty matrix, with a column for each entry of ``coef_``. By default the identity.
     alpha : float, default=1.0
         The strength of the penalty. 0 gives least squares.
-    fit_intercept : bool, default=True
-        Whether to fit an unpenalised constant.
     tol : float, default=1e-8
         The duality gap that is accepted, relative to the variance of ``y``.
     max_iter : int, default=1000
         The most iterations at one penalty.
-    n_jobs : int, optional
-        The number of threads; by default all that are allowed.
-    verbose : int, default=0
-        1 shows a progress bar.
+    fit_intercept, n_jobs, verbose
+        As in `Lasso`.
 
     Attributes
     ----------

@@ -27,16 +27,8 @@ class GroupLasso(Linear):
         In the order of ``groups_``; by default the root of each size. 0 lifts all penalty.
     l1_ratio : float, default=0.0
         The share of the l1 term, which makes groups sparse inside.
-    fit_intercept : bool, default=True
-        Whether to fit an unpenalised constant.
-    tol : float, default=1e-4
-        The duality gap that is accepted, relative to the variance of ``y``.
-    max_iter : int, default=1000
-        The most iterations at one penalty.
-    n_jobs : int, optional
-        The number of threads; by default all that are allowed.
-    verbose : int, default=0
-        1 shows a progress bar.
+    fit_intercept, tol, max_iter, n_jobs, verbose
+        As in `Lasso`.
 
     Attributes
     ----------
@@ -111,31 +103,14 @@ class GroupLassoCV(LinearCV):
 
     Parameters
     ----------
-    groups : int, list of labels or list of lists, optional
-        The size of runs of columns, a label for each column, or the columns (names or
-        positions) of each group. A column left out is a group, and so by default are all.
-    group_weights : array of shape (n_groups,), optional
-        In the order of ``groups_``; by default the root of each size. 0 lifts all penalty.
     l1_ratio : float or list, default=0.0
         The shares of the l1 term to try.
-    alphas : int or array, default=100
-        The penalties, or how many, from the largest that leaves a coefficient downwards.
-    eps : float, default=1e-3
-        The ratio of the last penalty to the first, if only their number is given.
-    cv : int, splitter or list of splits, default=5
-        The folds. A number makes runs of neighbouring rows.
-    rule : {"min", "1se"}, default="min"
-        Take the least held-out error, or the largest penalty within a standard error of it.
-    fit_intercept : bool, default=True
-        Whether to fit an unpenalised constant.
-    tol : float, default=1e-4
-        The duality gap that is accepted, relative to the variance of ``y``.
-    max_iter : int, default=1000
-        The most iterations at one penalty.
-    n_jobs : int, optional
-        The number of threads; by default all that are allowed.
-    verbose : int, default=0
-        1 shows a progress bar.
+    groups, group_weights
+        As in `GroupLasso`.
+    alphas, eps, cv, rule
+        As in `LassoCV`.
+    fit_intercept, tol, max_iter, n_jobs, verbose
+        As in `Lasso`.
 
     Attributes
     ----------

@@ -10,7 +10,7 @@ from sklearn.utils import Tags
 
 from knotwork import _core
 from knotwork._base import Fitted, Regressor
-from knotwork._folds import splits
+from knotwork._folds import Split, splits
 from knotwork._frames import as_frame, as_target, as_weights, height, warn_of_numbers_in_text
 from knotwork._table import Table
 from knotwork._types import Data, FloatArray, TableLike, VectorLike
@@ -56,6 +56,12 @@ def as_input(
     warn_of_numbers_in_text(frame)
     target = None if y is None else as_target(y, multi_output)
     return sparse, (frame, target, as_weights(sample_weight, height(frame)))
+
+
+def is_column(y: Any) -> bool:
+    """Whether a valid target is a table of one column."""
+    shape = y.shape if hasattr(y, "shape") else np.asarray(y).shape
+    return tuple(shape[1:]) == (1,)
 
 
 def effective(settings: dict[str, Any]) -> dict[str, Any]:
@@ -106,9 +112,15 @@ class Linear(Regressor):
     def _settings(self) -> dict[str, Any]:
         return effective(super()._settings())
 
-    def _solve(self, settings: dict[str, Any], sparse: Sparse | None, data: Data) -> Self:
+    def _solve(
+        self,
+        settings: dict[str, Any],
+        sparse: Sparse | None,
+        data: Data,
+        folds: list[Split] | None = None,
+    ) -> Self:
         with self._call() as call:
-            model = _core.fit_linear(self._fitter, settings, sparse, data, call)
+            model = _core.fit_linear(self._fitter, settings, sparse, data, folds, call)
         return self._adopt(model)
 
     def fit(self, X: TableLike, y: VectorLike, sample_weight: VectorLike = None) -> Self:
@@ -165,7 +177,7 @@ class LinearCV(Linear):
         settings = self._settings()
         if isinstance(settings.get("l1_ratio"), int | float):
             settings["l1_ratio"] = [settings["l1_ratio"]]
+        folds = None
         if groups is not None or not isinstance(settings["cv"], int | None):
-            folds = splits(self.cv, X, y, groups)
-            settings["cv"] = [{"train": a.tolist(), "test": b.tolist()} for a, b in folds]
-        return self._solve(nest(settings, self._searched), sparse, data)
+            folds, settings["cv"] = splits(self.cv, X, y, groups, data[2]), None
+        return self._solve(nest(settings, self._searched), sparse, data, folds)

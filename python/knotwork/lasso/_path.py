@@ -8,7 +8,7 @@ from sklearn.exceptions import ConvergenceWarning
 from knotwork import _core, _params
 from knotwork._messages import progress, warn
 from knotwork._types import Call, FloatArray, TableLike, VectorLike
-from knotwork.lasso._linear import Numbers, as_input, effective, nest
+from knotwork.lasso._linear import Numbers, as_input, effective, is_column, nest
 
 
 def solve_path(
@@ -83,6 +83,8 @@ def enet_path(
     settings = effective(_params.plain(params))
     with progress("path", verbose) as move:
         *found, n_iters, intercepts = solve_path(settings, (X, y, sample_weight), (n_jobs, move))
+    if is_column(y):
+        found[1:] = [values[np.newaxis] for values in found[1:]]
     return *found, *[n_iters] * bool(return_n_iter), *[intercepts] * bool(fit_intercept)
 
 

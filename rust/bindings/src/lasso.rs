@@ -1,9 +1,10 @@
 //! The lasso family of regressions, and SciPy's sparse matrices.
 
 use knotwork::Predictor;
+use knotwork::num::folds::Fold;
 use knotwork::num::memory;
 use knotwork::sparse::regression::{
-    ElasticNet, ElasticNetCv, ElasticNetPath, FusedLasso, FusedLassoCv, GeneralizedLasso,
+    ElasticNet, ElasticNetCv, ElasticNetPath, Folds, FusedLasso, FusedLassoCv, GeneralizedLasso,
     GroupLasso, GroupLassoCv, GroupLassoPath, Model, SparseEstimator, SparseMatrix,
 };
 use numpy::{PyArray1, PyArrayMethods, PyReadonlyArray1};
@@ -44,13 +45,28 @@ fn nested<M: DeserializeOwned, P: DeserializeOwned>(settings: &Bound<'_, PyAny>)
     params(settings)
 }
 
-/// Fits the estimator `name` to the predictors in `sparse`, or else to those of `data`.
+/// The rows that a fold fits and tests. As arrays, since lists take longer to read than a fit.
+type PyFold<'py> = [PyReadonlyArray1<'py, i64>; 2];
+
+fn fold([train, test]: &PyFold<'_>) -> PyResult<Fold> {
+    let row = |&row: &i64| {
+        let refuse =
+            |_| PyValueError::new_err(format!("cv names row {row}, but rows count from 0"));
+        usize::try_from(row).map_err(refuse)
+    };
+    let rows = |rows: &[i64]| rows.iter().map(row).collect::<PyResult<_>>();
+    Ok(Fold { train: rows(train.as_slice()?)?, test: rows(test.as_slice()?)? })
+}
+
+/// Fits the estimator `name` to the predictors in `sparse`, or else to those of `data`. A search
+/// takes any `folds` in place of its own.
 #[pyfunction]
 fn fit_linear(
     name: &str,
     settings: &Bound<'_, PyAny>,
     sparse: Option<PySparse<'_>>,
     data: PyData<'_>,
+    folds: Option<Vec<PyFold<'_>>>,
     call: Call,
 ) -> PyResult<PyModel> {
     fn run(
@@ -67,13 +83,21 @@ fn fit_linear(
     }
     let (py, input) =
         (settings.py(), (sparse.as_ref().map(PySparse::matrix).transpose()?, data, call));
+    let given = folds.map(|folds| folds.iter().map(fold).collect::<PyResult<_>>()).transpose()?;
+    macro_rules! search {
+        ($model:ty, $search:ty) => {{
+            let mut search = nested::<$model, $search>(settings)?;
+            search.cv = given.map_or(search.cv, Folds::Given);
+            run(search, py, input)
+        }};
+    }
     let model = match name {
         "ElasticNet" => run(params::<ElasticNet>(settings)?, py, input),
-        "ElasticNetCV" => run(nested::<ElasticNet, ElasticNetCv>(settings)?, py, input),
+        "ElasticNetCV" => search!(ElasticNet, ElasticNetCv),
         "GroupLasso" => run(params::<GroupLasso>(settings)?, py, input),
-        "GroupLassoCV" => run(nested::<GroupLasso, GroupLassoCv>(settings)?, py, input),
+        "GroupLassoCV" => search!(GroupLasso, GroupLassoCv),
         "FusedLasso" => run(params::<FusedLasso>(settings)?, py, input),
-        "FusedLassoCV" => run(nested::<FusedLasso, FusedLassoCv>(settings)?, py, input),
+        "FusedLassoCV" => search!(FusedLasso, FusedLassoCv),
         "GeneralizedLasso" => run(params::<GeneralizedLasso>(settings)?, py, input),
         _ => Err(PyValueError::new_err(format!("there is no linear model {name:?}"))),
     };

@@ -1,16 +1,10 @@
-//! The lasso and the elastic net: one fit, a path, and cross-validation.
+//! The lasso and the elastic net.
 
 use serde::Deserialize;
 
-use super::blockwise::{self, Path, Tuning};
-use super::problem::design::Design;
-use super::search::{self, Folds};
-use super::solve::blocks::Block;
-use super::source::{Purpose, Source, check_penalty, check_share, regression, stopping};
-use super::{Model, Penalty, SparseMatrix};
-use crate::error::require;
-use crate::sparse::path::{Penalties, Rule};
-use crate::{Data, Exec, Result};
+use super::blockwise::{Blockwise, Cv, Layout, PathOf, Setup};
+use super::source::{Purpose, Source, check_penalty, check_share, stopping};
+use crate::Result;
 
 /// Minimises `RSS / 2n + alpha Σ factor · (l1_ratio |b| + (1 − l1_ratio) b² / 2)`, for each target.
 ///
@@ -57,13 +51,16 @@ impl Default for ElasticNet {
     }
 }
 
-regression!(ElasticNet, Targets);
-
 impl ElasticNet {
     /// The lasso.
     pub fn lasso(alpha: f64) -> Self {
         Self { alpha, l1_ratio: 1.0, ..Self::default() }
     }
+}
+
+impl Blockwise for ElasticNet {
+    const PURPOSE: Purpose = Purpose::Targets;
+    const IS_RIDGE_AT_ZERO: bool = true;
 
     fn check(&self) -> Result<()> {
         check_penalty("alpha", self.alpha)?;
@@ -75,46 +72,19 @@ impl ElasticNet {
         stopping(self.tol, self.max_iter).map(drop)
     }
 
-    fn blocks(&self, source: &Source, l1_ratio: f64) -> Result<Vec<Block>> {
+    fn setup(&self, source: &mut Source) -> Result<Setup> {
         let factors = match &self.penalty_factor {
             Some(factors) => source.by_term("penalty_factor", factors)?,
             None => vec![1.0; source.terms.len()],
         };
-        Ok(factors
-            .iter()
-            .enumerate()
-            .map(|(j, &factor)| Block::single(j, factor, l1_ratio, self.positive))
-            .collect())
+        Ok(Setup {
+            layout: Layout::Columns { factors, positive: self.positive },
+            alpha: self.alpha,
+            l1_ratio: self.l1_ratio,
+            centred: self.fit_intercept,
+            stopping: stopping(self.tol, self.max_iter)?,
+        })
     }
-
-    fn fit_source(&self, source: Source, exec: &Exec) -> Result<Model> {
-        let (blocks, stopping) =
-            (self.blocks(&source, self.l1_ratio)?, stopping(self.tol, self.max_iter)?);
-        exec.plan(source.targets());
-        let fit = |target| {
-            let table = source.table(target, self.fit_intercept);
-            let design =
-                Design::prepare(exec, &table, None, blockwise::usage(&blocks, self.alpha, 1))?;
-            blockwise::fit(exec, &design, (&blocks, self.alpha), stopping, self.fit_intercept)
-                .inspect(|_| exec.advance(1))
-        };
-        let fits = (0..source.targets()).map(fit).collect::<Result<_>>()?;
-        source.into_model(
-            Penalty::ElasticNet { alpha: self.alpha, l1_ratio: self.l1_ratio },
-            fits,
-            None,
-        )
-    }
-}
-
-/// Ridge regression has no penalty at which the coefficients vanish, so no grid can start there.
-fn check_ratio(l1_ratio: f64, alphas: &Penalties) -> Result<()> {
-    require(
-        l1_ratio > 0.0 || matches!(alphas, Penalties::Values(_)),
-        "l1_ratio",
-        "above 0 unless alphas are listed",
-        l1_ratio,
-    )
 }
 
 /// The solutions of an elastic net along falling penalties.
@@ -129,48 +99,7 @@ fn check_ratio(l1_ratio: f64, alphas: &Penalties) -> Result<()> {
 /// assert!(path.coefficients[99] > 0.99);
 /// # Ok::<(), knotwork::Error>(())
 /// ```
-#[derive(Clone, Debug, PartialEq, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct ElasticNetPath {
-    /// Everything but `alpha`, which the path replaces. By default the lasso.
-    pub model: ElasticNet,
-    /// The penalties.
-    pub alphas: Penalties,
-    /// The ratio of the last to the first of them, if only their number is given.
-    pub eps: f64,
-}
-
-impl Default for ElasticNetPath {
-    fn default() -> Self {
-        Self { model: ElasticNet::lasso(1.0), alphas: Penalties::Count(100), eps: 1e-3 }
-    }
-}
-
-impl ElasticNetPath {
-    /// Solves the path for the predictors in `sparse`, or else for those of `data`.
-    pub fn run(
-        &self,
-        sparse: Option<&SparseMatrix<'_>>,
-        data: &Data<'_>,
-        exec: &Exec,
-    ) -> Result<Path> {
-        self.model.check()?;
-        search::check_grid(&self.alphas, self.eps)?;
-        check_ratio(self.model.l1_ratio, &self.alphas)?;
-        let Self { model, alphas, eps } = self;
-        Source::with(sparse, data, Purpose::Target, exec, |source| {
-            let (blocks, table) =
-                (model.blocks(&source, model.l1_ratio)?, source.table(0, model.fit_intercept));
-            blockwise::path(
-                exec,
-                &table,
-                &blocks,
-                (alphas, *eps),
-                stopping(model.tol, model.max_iter)?,
-            )
-        })
-    }
-}
+pub type ElasticNetPath = PathOf<ElasticNet>;
 
 /// An elastic net whose `alpha` and `l1_ratio` are chosen by cross-validation.
 ///
@@ -183,52 +112,16 @@ impl ElasticNetPath {
 /// assert_eq!(model.search().map(|search| search.chosen), Some([0, 99]));
 /// # Ok::<(), knotwork::Error>(())
 /// ```
-#[derive(Clone, Debug, PartialEq, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct ElasticNetCv {
-    /// Everything but `alpha` and `l1_ratio`, which are searched.
-    pub model: ElasticNet,
-    /// One path for each. By default the lasso alone.
-    #[serde(rename = "l1_ratio")]
-    pub l1_ratios: Vec<f64>,
-    /// The penalties of each path.
-    pub alphas: Penalties,
-    /// The ratio of the last to the first of them, if only their number is given.
-    pub eps: f64,
-    /// The folds.
-    pub cv: Folds,
-    /// How the penalty is chosen.
-    pub rule: Rule,
+pub type ElasticNetCv = Cv<ElasticNet>;
+
+impl Default for ElasticNetPath {
+    fn default() -> Self {
+        Self::of(ElasticNet::lasso(1.0))
+    }
 }
 
 impl Default for ElasticNetCv {
     fn default() -> Self {
-        let ElasticNetPath { model, alphas, eps } = ElasticNetPath::default();
-        Self { model, l1_ratios: vec![1.0], alphas, eps, cv: Folds::Count(5), rule: Rule::Min }
-    }
-}
-
-regression!(ElasticNetCv, Search);
-
-impl ElasticNetCv {
-    fn check(&self) -> Result<()> {
-        self.model.check()?;
-        search::check_grid(&self.alphas, self.eps)?;
-        search::check_ratios(&self.l1_ratios)?;
-        self.l1_ratios.iter().try_for_each(|&ratio| check_ratio(ratio, &self.alphas))
-    }
-
-    fn fit_source(&self, source: Source, exec: &Exec) -> Result<Model> {
-        let Self { model, l1_ratios, alphas, eps, cv, rule } = self;
-        let penalties: Vec<_> =
-            l1_ratios.iter().map(|&ratio| model.blocks(&source, ratio)).collect::<Result<_>>()?;
-        let stopping = stopping(model.tol, model.max_iter)?;
-        let tuning =
-            Tuning { penalties: &penalties, alphas, eps: *eps, folds: cv, rule: *rule, stopping };
-        let (search, fit) =
-            tuning.run(exec, source.training, &source.table(0, model.fit_intercept))?;
-        let penalty =
-            Penalty::ElasticNet { alpha: search.alpha(), l1_ratio: l1_ratios[search.chosen[0]] };
-        source.into_model(penalty, vec![fit], Some(search))
+        Self::along(ElasticNetPath::default(), 1.0)
     }
 }

@@ -4,10 +4,10 @@ use serde::Deserialize;
 
 use super::problem::design::Design;
 use super::problem::reduce::Usage;
-use super::search::{self, Folds, Plan, Search};
+use super::search::{self, Folds, Search};
 use super::solve::freedom;
 use super::solve::fusion::{Fusion, Solver};
-use super::source::{Source, check_penalty, regression, stopping, to_fit};
+use super::source::{Purpose, Regression, Source, check_penalty, stopping, to_fit};
 use super::{Label, Model, Penalty};
 use crate::error::require;
 use crate::sparse::path::{Penalties, Rule};
@@ -57,15 +57,24 @@ impl Default for FusedLasso {
     }
 }
 
-regression!(FusedLasso, Target);
+impl Regression for FusedLasso {
+    const PURPOSE: Purpose = Purpose::Target;
 
-impl FusedLasso {
     fn check(&self) -> Result<()> {
         check_penalty("alpha", self.alpha)?;
         check_penalty("fusion", self.fusion)?;
         stopping(self.tol, self.max_iter).map(drop)
     }
 
+    fn fit_source(&self, source: Source, exec: &Exec) -> Result<Model> {
+        let graph = self.graph(&source)?;
+        let design =
+            Design::prepare(exec, &source.table(self.fit_intercept), Usage::new(20, true))?;
+        self.fit_design(exec, source, (&design, &graph), [self.alpha, self.fusion], None)
+    }
+}
+
+impl FusedLasso {
     /// The graph of the terms. The levels of a category have no order, so they have no neighbours.
     fn graph(&self, source: &Source) -> Result<Graph> {
         let (width, weights) = (source.schema.width(), self.edge_weights.as_deref());
@@ -112,17 +121,6 @@ impl FusedLasso {
         Fusion::new(exec, design, graph, self.solver, stopping(self.tol, self.max_iter)?)
     }
 
-    fn fit_source(&self, source: Source, exec: &Exec) -> Result<Model> {
-        let graph = self.graph(&source)?;
-        let design = Design::prepare(
-            exec,
-            &source.table(0, self.fit_intercept),
-            None,
-            Usage::new(10, self.alpha == 0.0),
-        )?;
-        self.fit_design(exec, source, (&design, &graph), [self.alpha, self.fusion], None)
-    }
-
     fn fit_design(
         &self,
         exec: &Exec,
@@ -137,7 +135,7 @@ impl FusedLasso {
         let fit = to_fit(design, solver.coef(), outcome, df, self.fit_intercept)?;
         let block_of =
             graph.regions(&fit.coefficients).of.iter().map(|&block| block as usize).collect();
-        source.into_model(Penalty::Fused { alpha, fusion, block_of }, vec![fit], search)
+        source.into_model(design, Penalty::Fused { alpha, fusion, block_of }, vec![fit], search)
     }
 }
 
@@ -192,19 +190,10 @@ impl Default for FusedLassoCv {
     }
 }
 
-regression!(FusedLassoCv, Search);
-
 /// The values of `alpha` and of `fusion` along one path.
 type Grids = (Vec<f64>, Vec<f64>);
 
 impl FusedLassoCv {
-    fn check(&self) -> Result<()> {
-        self.model.check()?;
-        search::check_grid(&self.alphas, self.eps)?;
-        search::check_ratios(&self.l1_ratios)?;
-        self.fusions.as_ref().map_or(Ok(()), |fusions| fusions.check("fusions"))
-    }
-
     fn paths(&self, exec: &Exec, solver: &mut Fusion) -> Result<Vec<Grids>> {
         if self.fusions.is_none() && matches!(self.alphas, Penalties::Count(_)) {
             let ray = |&ratio: &f64| {
@@ -225,28 +214,34 @@ impl FusedLassoCv {
         };
         fusions.iter().map(path).collect()
     }
+}
+
+impl Regression for FusedLassoCv {
+    const PURPOSE: Purpose = Purpose::Search;
+
+    fn check(&self) -> Result<()> {
+        self.model.check()?;
+        search::check_grid(&self.alphas, self.eps)?;
+        search::check_ratios(&self.l1_ratios)?;
+        self.fusions.as_ref().map_or(Ok(()), |fusions| fusions.check("fusions"))
+    }
 
     fn fit_source(&self, source: Source, exec: &Exec) -> Result<Model> {
         let model = &self.model;
-        let (graph, table) = (model.graph(&source)?, source.table(0, model.fit_intercept));
+        let (graph, table) = (model.graph(&source)?, source.table(model.fit_intercept));
         let usage = Usage::new(10 * search::steps(&self.alphas), true);
-        let design = Design::prepare(exec, &table, None, usage)?;
+        let splits = self.cv.split(exec, source.training, &table, usage)?;
+        let design = splits.train(exec, None)?;
         let (alphas, fusions): (Vec<_>, Vec<_>) =
             self.paths(exec, &mut model.solver(exec, &design, &graph)?)?.into_iter().unzip();
-        let plan = Plan {
-            training: source.training,
-            table: &table,
-            usage,
-            folds: &self.cv,
-            rule: self.rule,
-        };
-        let search = Search::run(exec, &plan, alphas.clone(), &|design, path, visit| {
-            let mut solver = model.solver(exec, design, &graph)?;
-            alphas[path].iter().zip(&fusions[path]).try_for_each(|(&alpha, &fusion)| {
-                let outcome = solver.solve(exec, alpha, fusion)?;
-                visit(solver.coef(), outcome)
-            })
-        })?;
+        let search =
+            Search::run(exec, (&splits, self.rule), alphas.clone(), &|design, path, visit| {
+                let mut solver = model.solver(exec, design, &graph)?;
+                alphas[path].iter().zip(&fusions[path]).try_for_each(|(&alpha, &fusion)| {
+                    let outcome = solver.solve(exec, alpha, fusion)?;
+                    visit(solver.coef(), outcome)
+                })
+            })?;
         let chosen = [search.alpha(), fusions[search.chosen[0]][search.chosen[1]]];
         model.fit_design(
             exec,

@@ -5,7 +5,7 @@ use serde::Deserialize;
 use super::problem::design::Design;
 use super::problem::reduce::Usage;
 use super::solve::general;
-use super::source::{Source, check_penalty, regression, stopping, to_fit};
+use super::source::{Purpose, Regression, Source, check_penalty, stopping, to_fit};
 use super::{Model, Penalty, SparseMatrix};
 use crate::error::require;
 use crate::{Exec, Result};
@@ -44,9 +44,9 @@ impl Default for GeneralizedLasso {
     }
 }
 
-regression!(GeneralizedLasso, Target);
+impl Regression for GeneralizedLasso {
+    const PURPOSE: Purpose = Purpose::Target;
 
-impl GeneralizedLasso {
     fn check(&self) -> Result<()> {
         check_penalty("alpha", self.alpha)?;
         stopping(self.tol, self.max_iter).map(drop)
@@ -63,19 +63,15 @@ impl GeneralizedLasso {
             &accepted,
             format_args!("of shape {:?}", matrix.shape()),
         )?;
-        let design = Design::prepare(
-            exec,
-            &source.table(0, self.fit_intercept),
-            None,
-            Usage::new(100, true),
-        )?;
+        let design =
+            Design::prepare(exec, &source.table(self.fit_intercept), Usage::new(100, true))?;
         let (coef, outcome, df) = general::solve(
             exec,
             &design,
-            (matrix, self.alpha),
+            &general::Penalty::new(matrix, self.alpha)?,
             stopping(self.tol, self.max_iter)?,
         )?;
         let fit = to_fit(&design, &coef, outcome, df, self.fit_intercept)?;
-        source.into_model(Penalty::Generalized { alpha: self.alpha }, vec![fit], None)
+        source.into_model(&design, Penalty::Generalized { alpha: self.alpha }, vec![fit], None)
     }
 }

@@ -4,13 +4,13 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use serde::{Deserialize, Serialize};
 
-use super::problem::design::{Design, nonzero};
+use super::problem::design::Design;
 use super::problem::reduce::Usage;
+use super::problem::splits::{Assignment, Splits};
 use super::problem::table::Table;
 use super::solve::certificate::Outcome;
 use crate::error::{intact, require};
-use crate::num::folds::{self, Fold};
-use crate::num::simd::dot;
+use crate::num::folds::Fold;
 use crate::report::Attribute;
 use crate::sparse::path::{CrossValidation, Penalties, Rule};
 use crate::{Exec, Result, Training};
@@ -26,16 +26,29 @@ pub enum Folds {
 }
 
 impl Folds {
-    fn of(&self, training: &Training) -> Result<Vec<Fold>> {
-        let (count, rows) = match self {
-            Self::Given(folds) => return training.folds(folds),
-            Self::Count(count) => (*count, training.rows),
+    fn of(&self, training: &Training) -> Result<Assignment> {
+        let rows = training.rows;
+        let count = match self {
+            Self::Given(folds) => return Ok(Assignment::new(training.folds(folds)?, rows)),
+            Self::Count(count) => *count,
         };
         let accepted = format!("at least 2 and at most the number of rows (n_samples={rows})");
         require((2..=rows).contains(&count), "cv", &accepted, count)?;
-        crate::num::memory::check(8.0 * rows as f64 * count as f64, "the folds")?;
-        let (size, longer) = (rows / count, rows % count);
-        Ok(folds::by(rows, count, |row| (row / (size + 1)).max(row.saturating_sub(longer) / size)))
+        let start = |fold: usize| fold * (rows / count) + fold.min(rows % count);
+        Ok(Assignment::Parts(
+            (0..count).map(|fold| (start(fold)..start(fold + 1)).collect()).collect(),
+        ))
+    }
+
+    /// The problems of these folds on a table of the `training` rows.
+    pub(super) fn split<'a>(
+        &self,
+        exec: &Exec,
+        training: &Training,
+        table: &'a Table,
+        usage: Usage,
+    ) -> Result<Splits<'a>> {
+        Splits::new(exec, table, self.of(training)?, usage)
     }
 }
 
@@ -54,15 +67,6 @@ pub struct Search {
 
 /// Takes each solution of a path, in order.
 pub(super) type Visit<'a> = &'a mut dyn FnMut(&[f64], Outcome) -> Result<()>;
-
-/// What is the same for every path of a search.
-pub(super) struct Plan<'a> {
-    pub training: &'a Training,
-    pub table: &'a Table<'a>,
-    pub usage: Usage,
-    pub folds: &'a Folds,
-    pub rule: Rule,
-}
 
 /// Checks the parameters that shape a grid.
 pub(super) fn check_grid(alphas: &Penalties, eps: f64) -> Result<()> {
@@ -93,25 +97,17 @@ impl Search {
     /// Scores the paths `alphas`. `walk(design, path, visit)` solves one of them on a design.
     pub(super) fn run(
         exec: &Exec,
-        plan: &Plan,
+        (splits, rule): (&Splits, Rule),
         alphas: Vec<Vec<f64>>,
         walk: &(dyn Fn(&Design, usize, Visit) -> Result<()> + Sync),
     ) -> Result<Self> {
-        let folds = plan.folds.of(plan.training)?;
-        exec.plan(folds.len() * alphas.iter().map(Vec::len).sum::<usize>());
+        exec.plan(splits.len() * alphas.iter().map(Vec::len).sum::<usize>());
         let unconverged = AtomicUsize::new(0);
-        let curve = CrossValidation::run(exec, alphas, folds.len(), &|path, fold| {
-            let train = Design::prepare(exec, plan.table, Some(&folds[fold].train), plan.usage)?;
-            let scoring = Usage { passes: plan.usage.passes / 8, keep_rank: false };
-            let test = Design::prepare(exec, plan.table, Some(&folds[fold].test), scoring)?;
+        let curve = CrossValidation::run(exec, alphas, splits.len(), &|path, fold| {
+            let (train, test) = (splits.train(exec, Some(fold))?, splits.test(exec, fold)?);
             let mut errors = Vec::new();
             walk(&train, path, &mut |coef, outcome| {
-                let terms = nonzero(coef);
-                let residual = test.residual(exec, &terms)?;
-                let shift: f64 =
-                    terms.iter().map(|&(j, value)| value * (test.means[j] - train.means[j])).sum();
-                errors
-                    .push(dot(&residual, &residual) + (test.y_mean - train.y_mean - shift).powi(2));
+                errors.push(test.error(exec, &train, coef)?);
                 unconverged.fetch_add(usize::from(!outcome.converged), Relaxed);
                 exec.advance(1);
                 Ok(())
@@ -119,7 +115,7 @@ impl Search {
             Ok(errors)
         })?;
         Ok(Self {
-            chosen: curve.choose(plan.rule).into(),
+            chosen: curve.choose(rule).into(),
             curve,
             fusions: None,
             unconverged: unconverged.into_inner(),

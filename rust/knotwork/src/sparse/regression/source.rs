@@ -1,15 +1,19 @@
 //! Turns a frame or a sparse matrix into the numeric columns of a regression.
 
 use std::borrow::Cow;
+use std::collections::HashSet;
+use std::ops::Range;
 
 use super::problem::design::{Design, nonzero};
-use super::problem::reduce::is_always_reduced;
+use super::problem::reduce::is_tall;
 use super::problem::table::{Raw, Table};
 use super::solve::certificate::{Outcome, Stopping};
 use super::{Fit, Model, Penalty, Search, SparseMatrix, Term};
 use crate::error::require;
 use crate::num::simd;
-use crate::{Data, Error, Estimator, Exec, Feature, Gaps, Result, Schema, Task, Training};
+use crate::{
+    Data, Error, Estimator, Exec, Feature, Frame, Gaps, Kind, Result, Schema, Task, Training,
+};
 
 /// An estimator that also fits a sparse matrix, without filling in its zeros.
 ///
@@ -30,37 +34,48 @@ pub trait SparseEstimator: Estimator<Model = Model> {
     fn fit_sparse(&self, x: &SparseMatrix<'_>, data: &Data<'_>, exec: &Exec) -> Result<Model>;
 }
 
-/// Implements both estimator traits for parameters that have `check` and `fit_source`.
-macro_rules! regression {
-    ($type:ty, $purpose:ident) => {
-        impl $crate::Estimator for $type {
-            type Model = Model;
+/// Parameters that fit a model to a source.
+pub(super) trait Regression {
+    const PURPOSE: Purpose;
 
-            fn fit_data(&self, data: &$crate::Data<'_>, exec: &Exec) -> Result<Model> {
-                self.check()?;
-                Source::with(None, data, super::source::Purpose::$purpose, exec, |source| {
-                    self.fit_source(source, exec)
-                })
-            }
-        }
+    fn check(&self) -> Result<()>;
 
-        impl super::SparseEstimator for $type {
-            fn fit_sparse(
-                &self,
-                x: &super::SparseMatrix<'_>,
-                data: &$crate::Data<'_>,
-                exec: &Exec,
-            ) -> Result<Model> {
-                self.check()?;
-                Source::with(Some(x), data, super::source::Purpose::$purpose, exec, |source| {
-                    self.fit_source(source, exec)
-                })
-            }
-        }
-    };
+    fn fit_source(&self, source: Source, exec: &Exec) -> Result<Model>;
+
+    /// Fits the predictors in `sparse`, or else those of `data`.
+    fn fit_any(&self, sparse: Option<&SparseMatrix>, data: &Data, exec: &Exec) -> Result<Model> {
+        self.check()?;
+        Source::with(sparse, data, Self::PURPOSE, exec, |source| self.fit_source(source, exec))
+    }
 }
 
-pub(super) use regression;
+macro_rules! estimators {
+    ($($type:ident),*) => {$(
+        impl Estimator for super::$type {
+            type Model = Model;
+
+            fn fit_data(&self, data: &Data<'_>, exec: &Exec) -> Result<Model> {
+                self.fit_any(None, data, exec)
+            }
+        }
+
+        impl SparseEstimator for super::$type {
+            fn fit_sparse(&self, x: &SparseMatrix<'_>, data: &Data<'_>, exec: &Exec) -> Result<Model> {
+                self.fit_any(Some(x), data, exec)
+            }
+        }
+    )*};
+}
+
+estimators!(
+    ElasticNet,
+    ElasticNetCv,
+    GroupLasso,
+    GroupLassoCv,
+    FusedLasso,
+    FusedLassoCv,
+    GeneralizedLasso
+);
 
 /// What the data are for.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -79,7 +94,11 @@ pub(super) struct Source<'a> {
     pub training: &'a Training,
     pub schema: Schema,
     pub terms: Vec<Term>,
-    pub columns: Vec<Raw<'a>>,
+    columns: Vec<Raw<'a>>,
+    /// The term in each of the columns.
+    order: Vec<usize>,
+    /// The caller's row-major matrix, while the columns are exactly its own.
+    by_rows: Option<&'a crate::data::Matrix<'a>>,
 }
 
 impl Source<'_> {
@@ -93,42 +112,87 @@ impl Source<'_> {
     ) -> Result<T> {
         let task =
             if purpose == Purpose::Targets { Task::MultiRegression } else { Task::Regression };
-        // Copying a tall matrix takes as long as reducing it, unless folds will read it again.
-        let in_place =
-            purpose != Purpose::Search && is_always_reduced(data.x.rows(), data.x.width());
-        let by_columns = sparse.map(|x| x.canonical(false)).transpose()?;
-        let mut training = match &by_columns {
-            Some(x) => Training::without_predictors(data, x.shape()[0], task)?,
-            None if in_place => Training::in_place(data, task, exec)?,
-            None => Training::new(data, task, Gaps::Refuse, exec)?,
-        };
-        let schema = std::mem::replace(&mut training.schema, Schema::of_numbers(Vec::new(), false));
-        let (schema, columns) = match &by_columns {
-            Some(x) => sparse_columns(x, &training)?,
-            None => (schema, Vec::new()),
-        };
-        let terms = Term::all(&schema);
-        let columns = match sparse {
-            Some(_) => columns,
-            None if training.x.is_empty() => {
-                let pairs = data.x.columns().zip(schema.features());
-                pairs.map(|(column, feature)| Raw::InPlace(column, feature.typical())).collect()
+        let x = data.x;
+        if let Some(sparse) = sparse {
+            let by_columns = sparse.canonical(false)?;
+            let training = Training::without_predictors(data, sparse.shape()[0], task)?;
+            let (schema, columns) = sparse_columns(&by_columns, &training)?;
+            return body(Source::new(&training, schema, |_| columns));
+        }
+        // Folds that each make a design read a copy faster than they read the caller's own layout.
+        if is_plain(x) && (purpose != Purpose::Search || is_tall(x.rows(), x.width())) {
+            let training = Training::without_predictors(data, x.rows(), task)?;
+            if training.kept.is_none() {
+                // The one pass that makes the design also finds the means and ranges, or fails.
+                let unread = (0..x.width()).map(|at| Feature::number(x.name(at), 0.0, [0.0; 2]));
+                let schema = Schema::of_numbers(unread.collect(), x.names().is_some());
+                let columns = |_: &[Term]| x.columns().map(Raw::InPlace).collect();
+                let by_rows = x.matrix().filter(|matrix| matrix.is_by_rows());
+                let source = Source { by_rows, ..Source::new(&training, schema, columns) };
+                return body(source).map_err(|error| match error {
+                    Error::Data(_) => {
+                        Training::new(data, task, Gaps::Refuse, exec).err().unwrap_or(error)
+                    }
+                    _ => error,
+                });
             }
-            None => term_columns(&terms, &training),
-        };
-        body(Source { training: &training, schema, terms, columns })
+        }
+        let mut training = Training::new(data, task, Gaps::Refuse, exec)?;
+        let schema = std::mem::replace(&mut training.schema, Schema::of_numbers(Vec::new(), false));
+        body(Source::new(&training, schema, |terms| term_columns(terms, &training)))
+    }
+
+    fn new<'a>(
+        training: &'a Training,
+        schema: Schema,
+        columns: impl FnOnce(&[Term]) -> Vec<Raw<'a>>,
+    ) -> Source<'a> {
+        let terms = Term::all(&schema);
+        Source {
+            training,
+            schema,
+            columns: columns(&terms),
+            order: (0..terms.len()).collect(),
+            by_rows: None,
+            terms,
+        }
+    }
+
+    /// Puts the columns in the order of their terms' `keys`.
+    pub fn sort(&mut self, keys: &[usize]) {
+        if !keys.is_sorted() {
+            let mut pairs: Vec<_> = self.order.drain(..).zip(self.columns.drain(..)).collect();
+            self.by_rows = None;
+            pairs.sort_by_key(|pair| keys[pair.0]);
+            (self.order, self.columns) = pairs.into_iter().unzip();
+        }
+    }
+
+    /// Puts one value for each column back in the order of the terms.
+    pub fn restore<T: Copy>(&self, values: &mut [T]) {
+        if !self.order.is_sorted() {
+            let sorted = values.to_vec();
+            self.order.iter().zip(sorted).for_each(|(&term, value)| values[term] = value);
+        }
     }
 
     pub fn targets(&self) -> usize {
         self.training.y.len() / self.training.rows
     }
 
-    /// The regression of one target on the columns.
-    pub fn table(&self, target: usize, centred: bool) -> Table<'_> {
+    /// The regression of the first target on the columns.
+    pub fn table(&self, centred: bool) -> Table<'_> {
+        self.table_of(0..1, centred)
+    }
+
+    /// The same for some of the targets.
+    pub fn table_of(&self, targets: Range<usize>, centred: bool) -> Table<'_> {
         let Training { rows, y, weights, .. } = self.training;
         Table {
             columns: &self.columns,
-            y: &y[target * rows..][..*rows],
+            by_rows: self.by_rows,
+            targets: targets.map(|at| Raw::Dense(&y[at * rows..][..*rows])).collect(),
+            rows: *rows,
             weights: weights.as_deref(),
             centred,
         }
@@ -149,14 +213,34 @@ impl Source<'_> {
         Ok(self.terms.iter().map(|term| values[term.feature].clone()).collect())
     }
 
+    /// The model with these `fits` to the columns, one of which was on `design`.
     pub fn into_model(
-        self,
+        mut self,
+        design: &Design,
         penalty: Penalty,
-        fits: Vec<Fit>,
+        mut fits: Vec<Fit>,
         search: Option<Search>,
     ) -> Result<Model> {
+        fits.iter_mut().for_each(|fit| self.restore(&mut fit.coefficients));
+        if let Raw::InPlace(_) = self.columns[0] {
+            let mut summaries = design.summaries.to_vec();
+            self.restore(&mut summaries);
+            let read = self.schema.features().iter().zip(summaries).map(|(unread, summary)| {
+                let mean = summary.mean().max(summary.range[0]).min(summary.range[1]);
+                Feature::number(unread.name().to_owned(), mean, summary.range)
+            });
+            self.schema = Schema::of_numbers(read.collect(), self.schema.is_named());
+        }
         Model::new(self.schema, penalty, fits, search)
     }
+}
+
+/// Whether a frame is sound, and all plain numbers.
+fn is_plain(x: &Frame) -> bool {
+    x.check().is_ok()
+        && x.width() > 0
+        && x.columns().all(|column| *column.kind() == Kind::Number)
+        && x.names().is_none_or(|names| names.iter().collect::<HashSet<_>>().len() == names.len())
 }
 
 fn term_columns<'a>(terms: &[Term], training: &'a Training) -> Vec<Raw<'a>> {

@@ -1,12 +1,9 @@
 //! Inner products between columns of a design, in tiles that stay in cache.
 
 use super::design::{Column, Design};
-use super::kernels::{self, TILE};
+use super::kernels::{TILE, add_products};
 use crate::num::linalg::Matrix;
 use crate::{Exec, Result};
-
-/// Rows of a tile that stay in the first-level cache.
-const TILE_ROWS: usize = 1024;
 
 impl Design {
     /// The inner products of the columns `left` with the columns `right`.
@@ -32,7 +29,7 @@ impl Design {
             columns.iter().enumerate().filter_map(dense).collect()
         };
         let (dense_left, dense_right) = (dense_of(left), dense_of(right));
-        add_tiles(&dense_left, &dense_right, self.n_rows(), &mut out);
+        add_products(&dense_left, &dense_right, false, 1.0, &mut out);
         if dense_left.len() == left.len() && dense_right.len() == right.len() {
             return out;
         }
@@ -56,29 +53,5 @@ impl Design {
             }
         }
         out
-    }
-}
-
-fn add_tiles(left: &[(usize, &[f64])], right: &[(usize, &[f64])], n: usize, out: &mut Matrix) {
-    // A short tile repeats its last column.
-    fn pad<'a, const N: usize>(
-        columns: &[(usize, &'a [f64])],
-        rows: &std::ops::Range<usize>,
-    ) -> [&'a [f64]; N] {
-        std::array::from_fn(|at| &columns[at.min(columns.len() - 1)].1[rows.clone()])
-    }
-    for start in (0..n).step_by(TILE_ROWS) {
-        let rows = start..n.min(start + TILE_ROWS);
-        for tall in left.chunks(TILE.0) {
-            for wide in right.chunks(TILE.1) {
-                let sums =
-                    kernels::tile::<{ TILE.0 }, { TILE.1 }>(pad(tall, &rows), pad(wide, &rows));
-                for (&(col, _), sums) in wide.iter().zip(sums) {
-                    for (&(row, _), sum) in tall.iter().zip(sums) {
-                        out[(row, col)] += sum;
-                    }
-                }
-            }
-        }
     }
 }

@@ -4,8 +4,10 @@
 //! is always `½‖y − Xb‖²`. Each column is dense or sparse. A sparse column keeps its zeros and is
 //! centred on the fly: it is `z − mean · root`, where `root` is the unit vector of row scales.
 
-use super::kernels;
-use super::table::{Raw, Rows, Table};
+use std::sync::Arc;
+
+use super::kernels::{self, Aligned};
+use super::table::{Choice, Places, Raw, Rows, Summary, Table};
 use crate::num::linalg::Matrix;
 use crate::num::memory;
 use crate::num::simd::{axpy, dot};
@@ -15,8 +17,9 @@ use crate::{Error, Exec, Result};
 const TASK: usize = 1 << 16;
 /// The time that does.
 const TASK_NANOSECONDS: f64 = 40_000.0;
-/// Numbers in a cache line. Dense columns start on one, which doubles the rate of wide loads.
-const LINE: usize = 8;
+/// Columns are copied in tiles of this many, by this many rows, since row-major input keeps them in
+/// the same cache lines.
+const COPIED: (usize, usize) = (16, 512);
 /// A product `Xb` is summed in at most this many parts, whatever the number of threads.
 const MOST_PARTS: usize = 8;
 
@@ -56,20 +59,63 @@ impl Column<'_> {
 
 #[derive(Clone, Copy)]
 enum Place {
-    Dense { start: usize },
+    Dense { slot: usize },
     Sparse { start: usize, end: usize },
+}
+
+/// The entries of the columns, which the designs of several targets share.
+struct Store {
+    places: Vec<Place>,
+    dense: Aligned,
+    sparse_rows: Vec<u32>,
+    sparse_values: Vec<f64>,
+    root: Vec<f64>,
+}
+
+impl Store {
+    /// Appends column `j` as a sparse one. Returns its mean and its square.
+    fn push_sparse(&mut self, j: usize, raw: &Raw, places: &Places, centred: bool) -> (f64, f64) {
+        let start = self.sparse_rows.len();
+        let (mut mean, mut square) = (0.0, 0.0);
+        places.for_each(raw, |row, value| {
+            let scaled = value * self.root[row];
+            self.sparse_rows.push(row as u32);
+            self.sparse_values.push(scaled);
+            mean += scaled * self.root[row];
+            square += scaled * scaled;
+        });
+        self.places[j] = Place::Sparse { start, end: self.sparse_rows.len() };
+        // Zeros hold most of the weight, or the column would be dense, so this does not cancel.
+        if centred { (mean, square - mean * mean) } else { (0.0, square) }
+    }
+}
+
+/// Copies, centres and scales some columns. Returns the summary and the square of each.
+fn fill(rows: &Rows, centred: bool, raws: &[&Raw], outs: &mut [&mut [f64]]) -> Vec<(Summary, f64)> {
+    let mut moments = Vec::with_capacity(raws.len());
+    for (raws, outs) in raws.chunks(COPIED.0).zip(outs.chunks_mut(COPIED.0)) {
+        for start in (0..rows.len()).step_by(COPIED.1) {
+            let tile = rows.chosen.part(start, COPIED.1);
+            for (raw, out) in raws.iter().zip(&mut *outs) {
+                raw.read(&tile, &mut out[start..][..tile.len()]);
+            }
+        }
+        for out in outs.iter_mut().map(|out| &mut out[..rows.len()]) {
+            moments.push((rows.standardise(out, centred), dot(out, out)));
+        }
+    }
+    moments
 }
 
 /// A weighted, centred least-squares problem.
 pub struct Design {
-    places: Vec<Place>,
-    dense: Vec<f64>,
-    sparse_rows: Vec<u32>,
-    sparse_values: Vec<f64>,
-    root: Vec<f64>,
+    store: Arc<Store>,
     pub y: Vec<f64>,
     pub y_mean: f64,
+    /// What centring took from each column.
     pub means: Vec<f64>,
+    /// Those of the table's dense columns.
+    pub summaries: Arc<[Summary]>,
     /// The squared norm of each column.
     pub squares: Vec<f64>,
     pub norms: Vec<f64>,
@@ -78,69 +124,54 @@ pub struct Design {
 }
 
 impl Design {
-    /// The problem on the given rows of a table.
-    pub fn new(exec: &Exec, table: &Table, rows: &Rows) -> Result<Self> {
-        let (n, p) = (rows.len(), table.columns.len());
-        let stride = n.next_multiple_of(LINE);
+    /// The problem of each target of a table, on the `chosen` rows.
+    pub fn new(exec: &Exec, table: &Table, chosen: &Choice) -> Result<Vec<Self>> {
+        let (n, p, rows) = (chosen.len(), table.columns.len(), Rows::new(table, chosen.clone()));
+        let places = Places::new(table, &rows);
         let (wide, thin): (Vec<usize>, Vec<usize>) =
-            (0..p).partition(|&j| rows.is_dense(&table.columns[j]));
-        let mut dense = memory::matrix::<f64>(stride, wide.len() + 1, "the design matrix")?;
-        let first = dense.as_ptr().align_offset(LINE * size_of::<f64>()).min(LINE);
-        let per_task = TASK.div_ceil(stride);
-        let body = &mut dense[first..][..wide.len() * stride];
-        let moments = exec.chunks(body, per_task * stride, |start, block| {
-            let columns = block.chunks_mut(stride).zip(&wide[start / stride..]);
-            let fill = |(out, &j): (&mut [f64], &usize)| {
-                let mean = rows.fill(&table.columns[j], &mut out[..n]);
-                (mean, dot(out, out))
-            };
-            columns.map(fill).collect::<Vec<_>>()
-        })?;
-        let mut y = vec![0.0; n];
-        let y_mean = rows.fill(&Raw::Dense(table.y), &mut y);
-        let mut design = Self {
-            places: vec![Place::Dense { start: 0 }; p],
+            (0..p).partition(|&j| places.is_dense(&table.columns[j]));
+        memory::check(8.0 * n as f64 * wide.len() as f64, "the design matrix")?;
+        let mut dense = Aligned::zeros(n, wide.len());
+        let per_task = TASK.div_ceil(dense.stride).next_multiple_of(COPIED.0);
+        let raws: Vec<&Raw> = wide.iter().map(|&j| &table.columns[j]).collect();
+        let filled =
+            exec.chunks(&mut dense.columns_mut().collect::<Vec<_>>(), per_task, |at, outs| {
+                fill(&rows, table.centred, &raws[at..][..outs.len()], outs)
+            })?;
+        let mut store = Store {
+            places: vec![Place::Dense { slot: 0 }; p],
             dense,
             sparse_rows: Vec::new(),
             sparse_values: Vec::new(),
             root: rows.root.clone(),
-            y,
-            y_mean,
-            means: vec![0.0; p],
-            squares: vec![0.0; p],
-            norms: Vec::new(),
-            stored: wide.len() * n,
         };
-        for (slot, (&j, moment)) in wide.iter().zip(moments.into_iter().flatten()).enumerate() {
-            design.places[j] = Place::Dense { start: first + slot * stride };
-            (design.means[j], design.squares[j]) = moment;
+        let (mut means, mut squares) = (vec![0.0; p], vec![0.0; p]);
+        let mut summaries = vec![Summary::default(); p];
+        let removed = |summary: Summary| if table.centred { summary.mean() } else { 0.0 };
+        for (slot, (&j, (summary, square))) in
+            wide.iter().zip(filled.into_iter().flatten()).enumerate()
+        {
+            store.places[j] = Place::Dense { slot };
+            (summaries[j], means[j], squares[j]) = (summary, removed(summary), square);
         }
+        let summaries: Arc<[Summary]> = summaries.into();
         for j in thin {
-            design.push_sparse(j, &table.columns[j], rows);
+            (means[j], squares[j]) =
+                store.push_sparse(j, &table.columns[j], &places, table.centred);
         }
-        if !(design.squares.iter().sum::<f64>() + dot(&design.y, &design.y)).is_finite() {
-            return Err(Error::Data("the squares of X or y overflow; rescale the data".into()));
-        }
-        design.norms = design.squares.iter().map(|square| square.sqrt()).collect();
-        Ok(design)
-    }
-
-    fn push_sparse(&mut self, j: usize, raw: &Raw, rows: &Rows) {
-        let start = self.sparse_rows.len();
-        let (mut mean, mut square) = (0.0, 0.0);
-        rows.for_each_entry(raw, |row, value| {
-            let scaled = value * self.root[row];
-            self.sparse_rows.push(row as u32);
-            self.sparse_values.push(scaled);
-            mean += scaled * self.root[row];
-            square += scaled * scaled;
-        });
-        let end = self.sparse_rows.len();
-        self.places[j] = Place::Sparse { start, end };
-        self.means[j] = if rows.centred { mean } else { 0.0 };
-        // Zeros hold most of the weight, or the column would be dense, so this does not cancel.
-        self.squares[j] = square - self.means[j] * self.means[j];
-        self.stored += end - start;
+        let (stored, store) = (wide.len() * n + store.sparse_rows.len(), Arc::new(store));
+        let design = |target: &Raw| {
+            let mut y = vec![0.0; n];
+            let (summary, square) = fill(&rows, table.centred, &[target], &mut [&mut y])[0];
+            if !(squares.iter().sum::<f64>() + square).is_finite() {
+                return Err(Error::Data("the squares of X or y overflow; rescale the data".into()));
+            }
+            let norms = squares.iter().map(|square| square.sqrt()).collect();
+            let (store, means, squares) = (store.clone(), means.clone(), squares.clone());
+            let (y_mean, summaries) = (removed(summary), summaries.clone());
+            Ok(Self { store, y, y_mean, means, summaries, squares, norms, stored })
+        };
+        table.targets.iter().map(design).collect()
     }
 
     pub fn n_rows(&self) -> usize {
@@ -148,16 +179,16 @@ impl Design {
     }
 
     pub fn n_cols(&self) -> usize {
-        self.places.len()
+        self.means.len()
     }
 
     #[inline]
     pub fn column(&self, j: usize) -> Column<'_> {
-        match self.places[j] {
-            Place::Dense { start } => Column::Dense(&self.dense[start..][..self.y.len()]),
+        match self.store.places[j] {
+            Place::Dense { slot } => Column::Dense(&self.store.dense.column(slot)[..self.y.len()]),
             Place::Sparse { start, end } => Column::Sparse {
-                rows: &self.sparse_rows[start..end],
-                values: &self.sparse_values[start..end],
+                rows: &self.store.sparse_rows[start..end],
+                values: &self.store.sparse_values[start..end],
                 mean: self.means[j],
             },
         }
@@ -179,7 +210,7 @@ impl Design {
     }
 
     fn per_column(&self, dense_entry: f64) -> f64 {
-        let sparse = self.sparse_values.len();
+        let sparse = self.store.sparse_values.len();
         ((self.stored - sparse) as f64 * dense_entry + sparse as f64) / self.n_cols() as f64
     }
 
@@ -191,7 +222,7 @@ impl Design {
     /// Folds the drift that sparse columns left behind back into `vector`.
     pub fn settle(&self, vector: &mut [f64], drift: f64) {
         if drift != 0.0 {
-            axpy(-drift, &self.root, vector);
+            axpy(-drift, &self.store.root, vector);
         }
     }
 

@@ -1,8 +1,100 @@
 //! The hot loops of the design matrix.
 
+use std::ops::Range;
+
 use pulp::{Arch, Simd, WithSimd};
 
+use crate::num::linalg::Matrix;
+use crate::num::memory;
 use crate::num::simd::kernel;
+
+/// Numbers in a cache line.
+const LINE: usize = 8;
+/// Rows of a tile that stay in the first-level cache.
+const TILE_ROWS: usize = 512;
+
+/// Columns that each start on a cache line, which doubles the rate of wide loads.
+pub struct Aligned {
+    values: Vec<f64>,
+    first: usize,
+    /// An odd number of lines, so that neighbouring columns do not compete for places in the cache.
+    pub stride: usize,
+}
+
+impl Aligned {
+    pub fn zeros(rows: usize, columns: usize) -> Self {
+        let stride = (rows.div_ceil(LINE) | 1) * LINE;
+        let mut values = memory::zeros::<f64>(stride * columns + LINE);
+        let first = values.as_ptr().align_offset(LINE * size_of::<f64>()).min(LINE);
+        values.truncate(first + stride * columns);
+        Self { values, first, stride }
+    }
+
+    /// The values from the start of a column on.
+    #[inline]
+    pub fn column(&self, at: usize) -> &[f64] {
+        &self.values[self.first + at * self.stride..]
+    }
+
+    /// All columns, each with its padding.
+    pub fn all_mut(&mut self) -> &mut [f64] {
+        &mut self.values[self.first..]
+    }
+
+    /// The same, one by one.
+    pub fn columns_mut(&mut self) -> std::slice::ChunksMut<'_, f64> {
+        self.values[self.first..].chunks_mut(self.stride)
+    }
+}
+
+/// A column's values, after its place in a matrix of products.
+pub type Placed<'a> = (usize, &'a [f64]);
+
+/// Adds `factor` times each inner product of a `left` and a `right` column to `out`. If `lower`, the
+/// two sides are the same, and the entries above the diagonal have no meaning.
+pub fn add_products(left: &[Placed], right: &[Placed], lower: bool, factor: f64, out: &mut Matrix) {
+    struct Registers;
+
+    impl WithSimd for Registers {
+        type Output = usize;
+
+        fn with_simd<S: Simd>(self, _: S) -> usize {
+            S::REGISTER_COUNT
+        }
+    }
+
+    if Arch::new().dispatch(Registers) >= 32 && right.len() > TILE.1 {
+        add_tiles::<{ 2 * TILE.1 }>(left, right, lower, factor, out);
+    } else {
+        add_tiles::<{ TILE.1 }>(left, right, lower, factor, out);
+    }
+}
+
+fn add_tiles<const B: usize>(
+    left: &[Placed],
+    right: &[Placed],
+    lower: bool,
+    factor: f64,
+    out: &mut Matrix,
+) {
+    // A short tile repeats its last column.
+    fn pad<'a, const N: usize>(columns: &[Placed<'a>], rows: &Range<usize>) -> [&'a [f64]; N] {
+        std::array::from_fn(|at| &columns[at.min(columns.len() - 1)].1[rows.clone()])
+    }
+    let n = left.first().map_or(0, |column| column.1.len());
+    for rows in (0..n).step_by(TILE_ROWS).map(|start| start..n.min(start + TILE_ROWS)) {
+        for (at, wide) in right.chunks(B).enumerate() {
+            let held = pad(wide, &rows);
+            for tall in left[if lower { at * B } else { 0 }..].chunks(TILE.0) {
+                let sums = tile::<{ TILE.0 }, B>(pad(tall, &rows), held);
+                for (&(col, _), sums) in wide.iter().zip(sums) {
+                    let out = out.col_mut(col);
+                    tall.iter().zip(sums).for_each(|(&(row, _), sum)| out[row] += factor * sum);
+                }
+            }
+        }
+    }
+}
 
 /// Columns on each side of a tile of inner products: 12 sums and 4 operands fill AVX2's registers.
 pub const TILE: (usize, usize) = (4, 3);
@@ -35,12 +127,19 @@ pub fn tile<const A: usize, const B: usize>(
                     }
                 }
             }
+            if !S::as_simd_f64s(self.0[0]).1.is_empty() {
+                for (sums, right) in sums.iter_mut().zip(self.1) {
+                    let tail = simd.partial_load_f64s(S::as_simd_f64s(right).1);
+                    for (sum, left) in sums.iter_mut().zip(self.0) {
+                        let other = simd.partial_load_f64s(S::as_simd_f64s(left).1);
+                        *sum = simd.mul_add_e_f64s(tail, other, *sum);
+                    }
+                }
+            }
             let mut out = [[0.0; A]; B];
             for b in 0..B {
-                let tail = simd.partial_load_f64s(S::as_simd_f64s(self.1[b]).1);
                 for a in 0..A {
-                    let other = simd.partial_load_f64s(S::as_simd_f64s(self.0[a]).1);
-                    out[b][a] = simd.reduce_sum_f64s(simd.mul_add_e_f64s(tail, other, sums[b][a]));
+                    out[b][a] = simd.reduce_sum_f64s(sums[b][a]);
                 }
             }
             out

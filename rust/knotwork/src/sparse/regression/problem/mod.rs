@@ -3,8 +3,10 @@
 mod cross;
 pub mod design;
 pub mod kernels;
+mod moments;
 pub mod reduce;
 pub mod scanner;
 mod screen;
 pub mod span;
+pub mod splits;
 pub mod table;

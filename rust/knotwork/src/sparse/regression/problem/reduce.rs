@@ -3,27 +3,29 @@
 //! With `XᵀX = RᵀR`, `‖y − Xb‖² = ‖R⁻ᵀXᵀy − Rb‖² + a constant`. One pass of `np²/2` multiplications
 //! at the speed of a matrix product replaces the many passes of a path, for every solver alike.
 
-use super::design::Design;
-use super::table::{Raw, Rows, Table};
+use super::design::{Design, nonzero};
+use super::moments::Moments;
+use super::table::{Choice, Raw, Table};
 use crate::num::linalg::{Llt, Matrix};
 use crate::num::simd::dot;
 use crate::{Exec, Result};
 
-/// Rows that are centred and multiplied together.
-const CHUNK_ROWS: usize = 512;
-/// The Gram matrix is summed in at most this many parts, whatever the number of threads.
-const MOST_PARTS: usize = 16;
 /// Smaller problems stay in cache as they are.
 const LEAST_ENTRIES: usize = 100_000;
 /// A matrix product multiplies about this many columns in the time that a pass reads one.
 const COLUMNS_PER_PASS: f64 = 10.0;
 /// What a single fit costs, with its degrees of freedom, in passes.
-const LEAST_PASSES: usize = 50;
+const LEAST_PASSES: usize = 25;
 /// A column with less than this share of its square left after the earlier ones is dependent.
 const DEPENDENT: f64 = 1e-12;
 /// Added to the diagonal, relatively, to factor dependent columns. It is the size of the rounding
 /// error that the sums already have.
 const JITTER: f64 = 1e-14;
+
+/// Under that jitter, a column with less than this share of its square left may be dependent.
+const SUSPECT: f64 = 1e-8;
+/// It is, if a combination with the others cancels to this share of their size in the rows themselves.
+const CANCELLED: f64 = 1e-13;
 
 /// How a design will be used.
 #[derive(Clone, Copy)]
@@ -39,104 +41,164 @@ impl Usage {
     pub fn new(steps: usize, keep_rank: bool) -> Self {
         Self { passes: LEAST_PASSES + 2 * steps, keep_rank }
     }
+
+    /// Whether to reduce this many rows of a table.
+    pub fn repays(self, table: &Table, rows: usize) -> bool {
+        let fill = |raw: &Raw| match raw {
+            // The solvers that need the rank fill in sparse columns anyway.
+            Raw::Sparse(rows, _) if !self.keep_rank => {
+                (4.0 * rows.len() as f64 / table.rows as f64).min(1.0)
+            }
+            _ => 1.0,
+        };
+        let read = table.columns.iter().map(fill).sum::<f64>() * self.passes as f64;
+        let p = table.columns.len();
+        is_tall(rows, p) && (p * p) as f64 <= COLUMNS_PER_PASS * read
+    }
 }
 
-fn is_tall(rows: usize, columns: usize) -> bool {
+pub fn is_tall(rows: usize, columns: usize) -> bool {
     rows >= 3 * columns && rows * columns >= LEAST_ENTRIES
 }
 
-/// Whether dense columns of this shape are reduced for any use, and so are read only once.
-pub fn is_always_reduced(rows: usize, columns: usize) -> bool {
-    is_tall(rows, columns) && columns as f64 <= COLUMNS_PER_PASS * LEAST_PASSES as f64
-}
-
 impl Design {
-    /// The problem on all rows of a table or those `chosen`, reduced if that pays.
-    pub fn prepare(
+    /// The problem of a table's only target on all its rows, reduced if that pays.
+    pub fn prepare(exec: &Exec, table: &Table, usage: Usage) -> Result<Self> {
+        Ok(Self::prepare_each(exec, table, &table.all(), usage)?.swap_remove(0))
+    }
+
+    /// The same for each target, on the `chosen` rows.
+    pub fn prepare_each(
         exec: &Exec,
         table: &Table,
-        chosen: Option<&[usize]>,
+        chosen: &Choice,
         usage: Usage,
-    ) -> Result<Self> {
-        let rows = Rows::new(table, chosen);
-        let (n, p) = (rows.len(), table.columns.len());
-        let fill = |raw: &Raw| match raw {
-            Raw::Dense(_) | Raw::InPlace(..) => 1.0,
-            Raw::Sparse(rows, _) => (4.0 * rows.len() as f64 / table.y.len() as f64).min(1.0),
+    ) -> Result<Vec<Self>> {
+        let whole = || Self::new(exec, table, chosen);
+        match usage.repays(table, chosen.len()) {
+            true => Self::reduced(exec, table, &Moments::new(exec, table, chosen)?, usage, &whole),
+            false => whole(),
+        }
+    }
+
+    /// The problem of each target that has these moments. `whole` makes them from the rows, for
+    /// where the moments cannot tell a dependence that must be kept from a near one.
+    pub fn reduced(
+        exec: &Exec,
+        table: &Table,
+        moments: &Moments,
+        usage: Usage,
+        whole: &dyn Fn() -> Result<Vec<Self>>,
+    ) -> Result<Vec<Self>> {
+        let p = table.columns.len();
+        let mut gram = Gram { table, moments, left_out: Vec::new() };
+        gram.left_out = (0..p).map(|j| gram.product(j, j) == 0.0).collect();
+        let is_sound = |gram: &Gram, llt: &Llt| gram.below(llt, DEPENDENT).is_empty();
+        if let Some(llt) = gram.factor(exec, 0.0)?.filter(|llt| is_sound(&gram, llt)) {
+            return gram.designs(exec, &llt);
+        }
+        let Some(llt) = gram.factor(exec, JITTER)? else { return whole() };
+        if !usage.keep_rank {
+            return gram.designs(exec, &llt);
+        }
+        let (suspects, whole) = (gram.below(&llt, SUSPECT), whole()?);
+        suspects.iter().for_each(|&j| gram.left_out[j] = true);
+        let Some(llt) = gram.factor(exec, 0.0)?.filter(|llt| is_sound(&gram, llt)) else {
+            return Ok(whole);
         };
-        let read = table.columns.iter().map(fill).sum::<f64>() * usage.passes as f64;
-        let pays = is_tall(n, p) && (p * p) as f64 <= COLUMNS_PER_PASS * read;
-        match if pays { reduce(exec, table, &rows, usage)? } else { None } {
-            Some(design) => Ok(design),
-            None => Self::new(exec, table, &rows),
+        for j in suspects {
+            let mut shares = gram.side(j);
+            llt.solve(&mut shares);
+            shares[j] = -1.0;
+            let terms = nonzero(&shares);
+            let size: f64 = terms.iter().map(|&(j, share)| share.abs() * whole[0].norms[j]).sum();
+            let left = whole[0].combine(exec, &terms)?;
+            if dot(&left, &left).sqrt() > CANCELLED * size {
+                return Ok(whole);
+            }
         }
+        gram.designs(exec, &llt)
     }
 }
 
-fn reduce(exec: &Exec, table: &Table, rows: &Rows, usage: Usage) -> Result<Option<Design>> {
-    let target = Raw::Dense(table.y);
-    let columns: Vec<&Raw> = table.columns.iter().chain([&target]).collect();
-    let means = exec.each_with(
-        &columns,
-        || vec![0.0; rows.len()],
-        |out, raw| match raw {
-            Raw::InPlace(_, mean) => Ok([if table.centred { *mean } else { 0.0 }, 0.0]),
-            _ => Ok(rows.shift(raw, out)),
-        },
-    )?;
-    let gram = gram(exec, &columns, &means, rows)?;
-    let p = table.columns.len();
-    let factor = |jitter: f64| {
-        let mut square = Matrix::zeros(p, p);
-        for j in 0..p {
-            square.col_mut(j).copy_from_slice(&gram.col(j)[..p]);
-            square[(j, j)] = if gram[(j, j)] > 0.0 { gram[(j, j)] * (1.0 + jitter) } else { 1.0 };
-        }
-        Llt::new(square)
-    };
-    let sound = |llt: &Llt| (0..p).all(|j| llt.lower()[(j, j)].powi(2) >= DEPENDENT * gram[(j, j)]);
-    let llt = match factor(0.0).filter(sound) {
-        None if !usage.keep_rank => factor(JITTER),
-        llt => llt,
-    };
-    let Some(llt) = llt else { return Ok(None) };
-    let mut y: Vec<f64> = (0..p).map(|j| gram[(p, j)]).collect();
-    llt.forward(&mut y);
-    y.push((gram[(p, p)] - dot(&y, &y)).max(0.0).sqrt());
-    // The design will scale each of its equal rows by the root of its share.
-    let scale = (y.len() as f64).sqrt();
-    y.iter_mut().for_each(|value| *value *= scale);
-    let mut upper = Matrix::zeros(p + 1, p);
-    for j in (0..p).filter(|&j| gram[(j, j)] > 0.0) {
-        (0..=j).for_each(|i| upper[(i, j)] = scale * llt.lower()[(j, i)]);
-    }
-    let columns: Vec<Raw> = (0..p).map(|j| Raw::Dense(upper.col(j))).collect();
-    let small = Table { columns: &columns, y: &y, weights: None, centred: false };
-    let mut design = Design::new(exec, &small, &Rows::new(&small, None))?;
-    design.means = means[..p].iter().map(|[origin, rest]| origin + rest).collect();
-    design.y_mean = means[p][0] + means[p][1];
-    Ok(Some(design))
+/// The inner products of a table's columns, and after them its targets.
+struct Gram<'a> {
+    table: &'a Table<'a>,
+    moments: &'a Moments,
+    /// The columns that get no row of `R`, since they are empty or follow from the others.
+    left_out: Vec<bool>,
 }
 
-/// The lower triangle of the Gram matrix of the centred columns.
-fn gram(exec: &Exec, columns: &[&Raw], means: &[[f64; 2]], rows: &Rows) -> Result<Matrix> {
-    let (n, width) = (rows.len(), columns.len());
-    // The parts together take less memory than the data.
-    let size = n.div_ceil(MOST_PARTS).max(2 * width).next_multiple_of(CHUNK_ROWS);
-    let parts = exec.each((0..n).step_by(size), |first| {
-        let (mut sum, mut chunk) = (Matrix::zeros(width, width), Matrix::default());
-        for start in (first..n.min(first + size)).step_by(CHUNK_ROWS) {
-            exec.check()?;
-            let range = start..n.min(start + CHUNK_ROWS);
-            if chunk.rows != range.len() {
-                chunk = Matrix::zeros(range.len(), width);
+impl Gram<'_> {
+    /// The part of a column's mean that centring leaves.
+    fn kept(&self, j: usize) -> f64 {
+        if self.table.centred { 0.0 } else { self.moments.mean(j) }
+    }
+
+    fn product(&self, i: usize, j: usize) -> f64 {
+        self.moments.covariance(i.min(j), i.max(j)) + self.kept(i) * self.kept(j)
+    }
+
+    /// The products of `j` with the columns that are not left out.
+    fn side(&self, j: usize) -> Vec<f64> {
+        let product = |(i, &left_out)| if left_out { 0.0 } else { self.product(i, j) };
+        self.left_out.iter().enumerate().map(product).collect()
+    }
+
+    fn factor(&self, exec: &Exec, jitter: f64) -> Result<Option<Llt>> {
+        let p = self.left_out.len();
+        let mut matrix = Matrix::zeros(p, p);
+        for (j, column) in matrix.data.chunks_mut(p).enumerate() {
+            for i in (j..p).filter(|&i| !self.left_out[i] && !self.left_out[j]) {
+                column[i] = self.product(j, i);
             }
-            for (j, (raw, &mean)) in columns.iter().zip(means).enumerate() {
-                rows.fill_range(raw, mean, range.clone(), chunk.col_mut(j));
-            }
-            chunk.add_gram(0..chunk.rows, &mut sum);
+            column[j] = if self.left_out[j] { 1.0 } else { column[j] * (1.0 + jitter) };
         }
-        Ok(sum)
-    })?;
-    Ok(Matrix::sum(parts))
+        Llt::new(exec, matrix)
+    }
+
+    /// The columns with less than `share` of their square left after the earlier ones.
+    fn below(&self, llt: &Llt, share: f64) -> Vec<usize> {
+        let keeps = |j: usize| llt.lower()[(j, j)].powi(2) >= share * self.product(j, j);
+        (0..self.left_out.len()).filter(|&j| !self.left_out[j] && !keeps(j)).collect()
+    }
+
+    fn designs(&self, exec: &Exec, llt: &Llt) -> Result<Vec<Design>> {
+        let p = self.left_out.len();
+        // The design will scale each of its equal rows by the root of its share.
+        let scale = ((p + 1) as f64).sqrt();
+        let column = |j: usize| {
+            let mut column = vec![0.0; p + 1];
+            if self.left_out.get(j) == Some(&false) {
+                (0..=j).for_each(|i| column[i] = llt.lower()[(j, i)]);
+            } else {
+                column[..p].copy_from_slice(&self.side(j));
+                llt.forward(&mut column[..p]);
+            }
+            if j >= p {
+                let rest = self.product(j, j) - dot(&column, &column);
+                column[p] = rest.clamp(0.0, f64::INFINITY).sqrt();
+            }
+            column.iter_mut().for_each(|value| *value *= scale);
+            column
+        };
+        let values = exec.sized((p * p) as f64).map(p + self.table.targets.len(), column)?;
+        let mut columns: Vec<Raw> = values.iter().map(|values| Raw::Dense(values)).collect();
+        let (targets, rows) = (columns.split_off(p), p + 1);
+        let small = Table {
+            columns: &columns,
+            by_rows: None,
+            targets,
+            rows,
+            weights: None,
+            centred: false,
+        };
+        let mut designs = Design::new(exec, &small, &small.all())?;
+        let removed = |j: usize| self.moments.mean(j) - self.kept(j);
+        for (design, at) in designs.iter_mut().zip(p..) {
+            (design.means, design.y_mean) = ((0..p).map(removed).collect(), removed(at));
+            design.summaries = self.moments.summaries[..p].into();
+        }
+        Ok(designs)
+    }
 }

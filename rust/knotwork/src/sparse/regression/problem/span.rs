@@ -28,7 +28,7 @@ impl Span {
         });
         let entries = design.n_rows() as f64 * directions.len() as f64;
         memory::check(32.0 * entries, "least squares on the unpenalised columns")?;
-        let image = design.images(exec, &directions)?.svd(CANCELLED)?;
+        let image = design.images(exec, &directions)?.svd(exec, CANCELLED)?;
         Ok(Self { directions, image })
     }
 

@@ -48,7 +48,7 @@ impl Admm {
             let units: Vec<Direction> = (0..p).map(|j| vec![(j, scales[j])]).collect();
             smaller_gram(exec, &design.images(exec, &units)?)?
         };
-        let (values, vectors) = gram.eigen()?;
+        let (values, vectors) = gram.eigen(exec)?;
         Ok(Self { scales, values, vectors, rho: 1.0 })
     }
 

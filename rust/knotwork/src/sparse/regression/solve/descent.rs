@@ -45,7 +45,7 @@ impl Shape {
         let largest = squares.iter().copied().fold(0.0, f64::max);
         let even = squares.iter().all(|&square| square == 0.0 || square >= UNEVEN * largest);
         if let (Some(gram), true) = (&gram, even && block.l1 == 0.0) {
-            let (values, basis) = gram.eigen()?;
+            let (values, basis) = gram.clone().eigen(&Exec::serial())?;
             let floor = EIGEN_ROUNDING * values[block.len - 1];
             return Ok(Self::Rotated {
                 basis,

@@ -117,7 +117,7 @@ mod tests {
             data in prop::collection::vec(-1.0..1.0, 40 * 21), gone in 0..21usize,
         ) {
             let mut x = Matrix { rows: 40, cols: 21, data };
-            let mut factor = Factor::of(&Llt::new(x.cross(&x)).unwrap());
+            let mut factor = Factor::of(&Llt::new(&crate::Exec::serial(), x.cross(&x)).unwrap().unwrap());
             factor.remove(gone);
             x.data.drain(40 * gone..40 * (gone + 1));
             x.cols -= 1;

@@ -40,7 +40,7 @@ pub fn rank(exec: &Exec, design: &Design, directions: Vec<Direction>) -> Result<
         };
         let sound =
             |llt: Llt| (0..count).all(|k| (llt.lower()[(k, k)] / size(k)).powi(2) > INDEPENDENT);
-        if Llt::new(gram).is_some_and(sound) {
+        if Llt::new(exec, gram)?.is_some_and(sound) {
             return Ok(count as f64);
         }
     }
@@ -73,7 +73,7 @@ pub fn of_blocks(
             added.push(1.0 + JITTER * gram[(at, at)]);
             gram[(at, at)] += added[at];
         }
-        return Ok(trace(gram, &added).0);
+        return Ok(trace(exec, gram, &added)?.0);
     }
     if (count as f64).powi(2) * count.max(design.n_rows()) as f64 <= MOST_WORK {
         return together(exec, design, &active, alpha, coef);
@@ -90,12 +90,12 @@ pub fn of_blocks(
 
 /// For `matrix = G + diag(added) + …`, its size less `tr(matrix⁻¹ diag(added))`, and the inverse of
 /// its Cholesky factor.
-fn trace(matrix: Matrix, added: &[f64]) -> (f64, Matrix) {
+fn trace(exec: &Exec, matrix: Matrix, added: &[f64]) -> Result<(f64, Matrix)> {
     let size = matrix.rows;
-    let inverse =
-        Llt::new(matrix).map_or_else(|| Matrix::zeros(size, size), |llt| llt.inverse_lower());
+    let inverse = Llt::new(exec, matrix)?
+        .map_or_else(|| Matrix::zeros(size, size), |llt| llt.inverse_lower());
     let lost: f64 = (0..size).map(|j| added[j] * dot(inverse.col(j), inverse.col(j))).sum();
-    (size as f64 - lost, inverse)
+    Ok((size as f64 - lost, inverse))
 }
 
 /// A group's curvature is `c (I − uuᵀ)`, with `u` its direction and `c` its threshold over its norm.
@@ -125,7 +125,7 @@ fn together(
     for radial in &radials {
         radial.iter().for_each(|&(i, a)| radial.iter().for_each(|&(j, b)| matrix[(i, j)] -= a * b));
     }
-    let (mut total, inverse) = trace(matrix, &added);
+    let (mut total, inverse) = trace(exec, matrix, &added)?;
     for radial in &radials {
         let mut image = vec![0.0; columns.len()];
         radial.iter().for_each(|&(at, value)| axpy(value, inverse.col(at), &mut image));

@@ -197,7 +197,7 @@ fn newton_direction(
         let images = design.images(exec, tangents)?;
         let mut system = smaller_gram(exec, &images)?;
         (0..system.rows).for_each(|at| system[(at, at)] += 1.0 / step);
-        if let Some(factor) = Llt::new(system) {
+        if let Some(factor) = Llt::new(exec, system)? {
             let mut direction = side.to_vec();
             if images.cols <= images.rows {
                 let mut shares = images.transposed_times(side);
@@ -221,15 +221,15 @@ pub fn smaller_gram(exec: &Exec, matrix: &Matrix) -> Result<Matrix> {
     let (size, length) = (matrix.rows.min(matrix.cols), matrix.rows.max(matrix.cols));
     let share = length.div_ceil(MOST_PARTS).max(SLAB).max(size / 2);
     let share = length.div_ceil(length.div_ceil(share).max(1)).max(1);
-    let parts =
-        exec.sized(0.02 * (size * size) as f64 * length as f64).ranges(length, share, |range| {
-            let mut sum = Matrix::zeros(size, size);
-            match matrix.cols <= matrix.rows {
-                true => matrix.add_gram(range, &mut sum),
-                false => matrix.add_outer_gram(range, &mut sum),
-            }
-            sum
-        })?;
+    let exec = &exec.sized(0.02 * (size * size) as f64 * length as f64);
+    let parts = exec.each((0..length).step_by(share), |first| {
+        let (mut sum, range) = (Matrix::zeros(size, size), first..length.min(first + share));
+        match matrix.cols <= matrix.rows {
+            true => matrix.add_gram(exec, range, &mut sum)?,
+            false => matrix.add_outer_gram(exec, range, &mut sum)?,
+        }
+        Ok(sum)
+    })?;
     Ok(Matrix::sum(parts))
 }
 

@@ -175,7 +175,7 @@ impl<'a> Pivots<'a> {
             }
         }
         if std::mem::replace(&mut self.alpha, alpha) != alpha && self.has_ridge {
-            self.refactor();
+            self.refactor(exec)?;
         }
         let mut missing: Vec<usize> =
             working.iter().copied().filter(|&j| coef[j] != 0.0 && !self.is_member[j]).collect();
@@ -190,7 +190,7 @@ impl<'a> Pivots<'a> {
         Ok(!missing.is_empty())
     }
 
-    fn refactor(&mut self) {
+    fn refactor(&mut self, exec: &Exec) -> Result<()> {
         let mut gram = Matrix::zeros(self.members.len(), self.members.len());
         for (row, member) in self.members.iter().enumerate() {
             member
@@ -200,11 +200,12 @@ impl<'a> Pivots<'a> {
                 .for_each(|(col, &product)| gram[(row, col)] = product);
             gram[(row, row)] += self.alpha * self.blocks[member.column].ridge;
         }
-        self.factor = Llt::new(gram).as_ref().map(Factor::of).unwrap_or_else(|| {
+        self.factor = Llt::new(exec, gram)?.as_ref().map(Factor::of).unwrap_or_else(|| {
             // The ridge has become too small to hide a dependence, so the members enter anew.
             self.members.drain(..).for_each(|member| self.is_member[member.column] = false);
             Factor::default()
         });
+        Ok(())
     }
 
     /// Appends the independent ones of `columns`, and the first in any case if `insist`.

@@ -3,7 +3,7 @@
 //! It writes `Db = up − down` and drives `up · (limit − u)` and `down · (limit + u)` to zero
 //! together. Some twenty factorisations suffice, however ill-conditioned `X` and `D` are.
 
-use super::{Point, Problem};
+use super::problem::{Point, Problem};
 use crate::num::simd::dot;
 use crate::{Exec, Result};
 
@@ -13,7 +13,10 @@ const BOUNDARY: f64 = 0.995;
 /// The signs are tried once the complementarity has fallen to this share of the objective at zero.
 const NEARLY: f64 = 1e-6;
 /// Below this share, only rounding is left.
-const EXHAUSTED: f64 = 1e-18;
+pub(super) const EXHAUSTED: f64 = 1e-18;
+/// A difference is not zero if closing it would move the fit by this share of that objective, even
+/// where its penalty is too slight for the complementarity to show that.
+const VISIBLE: f64 = 1e-12;
 
 /// One side of one row: the part of the difference, and the multiplier's room to its limit.
 #[derive(Clone, Copy)]
@@ -35,19 +38,22 @@ pub(super) fn solve(
     coef: Vec<f64>,
     budget: usize,
 ) -> Result<usize> {
-    let count = problem.limits.len();
+    let count = problem.penalty.limits.len();
     let scale = dot(&problem.design.y, &problem.design.y);
-    let differences = problem.differences(&coef);
+    let differences = problem.penalty.differences(&coef);
     let start = |(&difference, &limit): (&f64, &f64)| {
         [difference, -difference]
             .map(|side| Pair { part: side.max(0.0) + scale / (count as f64 * limit), room: limit })
     };
-    let mut pairs: Vec<[Pair; 2]> = differences.iter().zip(&problem.limits).map(start).collect();
+    let mut pairs: Vec<[Pair; 2]> =
+        differences.iter().zip(&problem.penalty.limits).map(start).collect();
     let mut point = Point { coef, multipliers: vec![0.0; count] };
     for step in 1..=budget.min(MOST_STEPS) {
-        let weight = |[up, down]: &[Pair; 2]| 1.0 / (up.part / up.room + down.part / down.room);
+        let weight = |[up, down]: &[Pair; 2]| {
+            1.0 / (up.part / up.room + down.part / down.room + 1.0 / problem.heaviest)
+        };
         let weights: Vec<f64> = pairs.iter().map(weight).collect();
-        problem.system.factor(exec, &weights)?;
+        problem.factor(exec, &weights, &point)?;
         let (_, affine) =
             direction(exec, problem, &point, &pairs, &weights, &vec![[0.0; 2]; count])?;
         let total = complementarity(&pairs, &affine, 0.0);
@@ -63,12 +69,21 @@ pub(super) fn solve(
             let side = usize::from(pair[1].room < pair[0].room);
             if is_open(pair[side], change[side]) { [1, -1][side] } else { 0 }
         };
-        let signs: Vec<i8> = pairs.iter().zip(&affine).map(sign).collect();
+        let mut signs: Vec<i8> = pairs.iter().zip(&affine).map(sign).collect();
         for (pair, change) in pairs.iter_mut().flatten().zip(changes.iter().flatten()) {
             *pair = pair.moved(*change, length);
         }
         point.move_towards(&full, length);
         if total <= NEARLY * scale || step == budget {
+            if problem.system.is_precise() {
+                let rows =
+                    problem.penalty.differences(&full.coef).into_iter().zip(&problem.squares);
+                for (sign, (difference, [_, square])) in signs.iter_mut().zip(rows) {
+                    if difference * difference * square > VISIBLE * scale {
+                        *sign = difference.signum() as i8;
+                    }
+                }
+            }
             problem.offer(exec, &full, &signs)?;
             problem.finish(exec, &point, &signs)?;
         }
