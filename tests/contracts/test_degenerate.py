@@ -1,6 +1,8 @@
 """Degenerate tables give finite results or a clear refusal: no panic and no silent NaN."""
 
+import re
 import warnings
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -9,7 +11,7 @@ from hypothesis import strategies as st
 from sklearn.base import is_classifier
 
 import knotwork
-from tests.contracts.subjects import every, with_categories
+from tests.contracts.subjects import every, subjects, with_categories
 from tests.subject import scores
 
 SHAPES = {
@@ -21,7 +23,29 @@ SHAPES = {
     "offset": lambda z: 1e9 + z,
 }
 shapes = st.sampled_from(list(SHAPES))
-scales = st.sampled_from([1, 1, 1, 1e-140, 1e140, 1e-9, 1e9])
+scales = st.sampled_from([1, 1, 1, 1e-150, 1e150, 1e-9, 1e9])
+EXTREMES = [
+    0,
+    -1,
+    2**31,
+    2**64 - 1,
+    5e-324,
+    1e-30,
+    1 - 1e-16,
+    1e30,
+    np.inf,
+    np.nan,
+    [],
+    (np.nan, 1),
+]
+
+
+def assert_sound(model, X, folder):
+    result = scores(model, X)
+    assert np.isfinite(result).all()
+    assert model.summary()
+    model.save(folder / "model.json")
+    np.testing.assert_array_equal(scores(knotwork.load(folder / "model.json"), X), result)
 
 
 @every
@@ -33,6 +57,14 @@ def test_degenerate_tables(subject, data, tmp_path):
     for name in X:
         shape, scale = data.draw(st.tuples(shapes, scales), label=name)
         X[name] = SHAPES[shape](rng.normal(size=rows)) * scale
+    if subject.columns >= 4 and data.draw(st.booleans(), label="wide"):
+        X = X.join(pd.DataFrame(rng.normal(size=(rows, 32))).add_prefix("more"))
+    if subject.tags.input_tags.string and data.draw(st.booleans(), label="levels"):
+        X.insert(
+            1, "soil", rng.integers(data.draw(st.sampled_from([1, 2, 99])), size=rows).astype(str)
+        )
+    if subject.tags.input_tags.allow_nan and data.draw(st.booleans(), label="gaps"):
+        X = X.mask(rng.uniform(size=X.shape) < 0.4)
     if data.draw(st.booleans(), label="duplicate"):
         X[X.columns[-1]] = X.v0
     y = SHAPES[data.draw(shapes, label="y")](rng.normal(size=rows)) * data.draw(
@@ -45,11 +77,22 @@ def test_degenerate_tables(subject, data, tmp_path):
             model = subject.new().fit(X, y, sample_weight=weights)
         except ValueError:
             return
-    result = scores(model, X)
-    assert np.isfinite(result).all()
-    assert model.summary()
-    model.save(tmp_path / "model.json")
-    np.testing.assert_array_equal(scores(knotwork.load(tmp_path / "model.json"), X), result)
+    assert_sound(model, X, tmp_path)
+
+
+@every
+def test_extreme_parameters(subject, tmp_path):
+    X, y = subject.table(rows=30)
+    for name, value in product(subject.estimator.get_params(deep=False), EXTREMES):
+        if name in ("n_jobs", "verbose"):
+            continue
+        with warnings.catch_warnings(action="ignore"):
+            try:
+                model = subject.new(**{name: value}).fit(X, y)
+            except (ValueError, TypeError) as error:
+                assert name.removeprefix("n_") in str(error), value  # noqa: PT017
+            else:
+                assert_sound(model, X, tmp_path)
 
 
 @with_categories
@@ -58,3 +101,15 @@ def test_a_column_of_identifiers(subject):
     X["id"] = pd.Series(range(400)).astype(str)
     with warnings.catch_warnings(action="ignore"):
         assert np.isfinite(scores(subject.new().fit(X, y), X)).all()
+
+
+@subjects(lambda s: s.tags.input_tags.string and s.order_free)
+def test_a_hundred_thousand_levels(subject, tmp_path):
+    X, y = subject.table(rows=100_000)
+    X["id"] = pd.Categorical(range(100_000))
+    try:
+        model = subject.new().fit(X, y)
+    except ValueError as error:
+        assert re.search("limit|memory", str(error))  # noqa: PT017
+    else:
+        assert_sound(model, X[:50], tmp_path)

@@ -8,11 +8,22 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+from joblib import Parallel, delayed
 from numpy.testing import assert_array_equal
 from sklearn.exceptions import NotFittedError
 from threadpoolctl import ThreadpoolController, threadpool_limits
 
-from tests.contracts.subjects import SUBJECTS, every, subjects
+from tests.contracts.subjects import (
+    DENSITY,
+    LASSO,
+    MARS,
+    SIGNAL,
+    SMOOTHING,
+    SUBJECTS,
+    TREES,
+    every,
+    subjects,
+)
 from tests.subject import scores
 
 
@@ -86,12 +97,15 @@ def test_ctrl_c_stops_a_fit(subject):
     model = subject.new(**params)
     # The timer is a Python thread, so it can only fire if the fit has released the GIL.
     timer = threading.Timer(0.3, signal.raise_signal, [signal.SIGINT])
+    # A shell starts a background job with this signal ignored.
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
     timer.start()
     try:
         with pytest.raises(KeyboardInterrupt):
             model.fit(X, y)
     finally:
         timer.cancel()
+        signal.signal(signal.SIGINT, handler)
     with pytest.raises(NotFittedError):
         scores(model, X)
 
@@ -110,6 +124,18 @@ def test_bad_thread_counts_are_refused():
         SUBJECTS[0].new(n_jobs=0).fit(*SUBJECTS[0].table())
 
 
+@every
+def test_joblib_workers_fit_and_send_back_the_same_model(subject):
+    X, y = subject.table()
+    # The workers get the array mapped read-only.
+    fits = Parallel(2, max_nbytes=100)(delayed(subject.new().fit)(X.to_numpy(), y) for _ in "ab")
+    for model in fits:
+        assert_array_equal(scores(model, X), scores(subject.new().fit(X, y), X))
+
+
+QUICK_OF_EACH_FAMILY = [MARS[0], TREES[0], DENSITY[0], SMOOTHING[1], LASSO[0], SIGNAL[2]]
+
+
 def resident_growth(subject):
     """The megabytes that a process gains over many small fits, once it is warm."""
     X, y = subject.table(rows=40)
@@ -121,7 +147,7 @@ def resident_growth(subject):
     return (sizes[1] - sizes[0]) * os.sysconf("SC_PAGE_SIZE") / 1e6
 
 
-@subjects(lambda s: s is SUBJECTS[0] and os.path.exists("/proc/self/statm"))
+@subjects(lambda s: s in QUICK_OF_EACH_FAMILY and os.path.exists("/proc/self/statm"))
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 def test_memory_stays_flat_over_ten_thousand_fits(subject):
     assert in_forked_child(resident_growth, subject) < 2
