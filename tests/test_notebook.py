@@ -40,6 +40,14 @@ def test_the_terms_are_rows_of_a_table():
         assert list(model._repr_mimebundle_()) == ["text/plain"]
 
 
+def test_the_rules_are_rows_of_a_table():
+    x = np.arange(200.0)[:, None]
+    model = Cubist().fit(x, np.abs(x[:, 0] - 80))
+    head, *rows = ElementTree.fromstring(model._repr_html_()).find("table").iter("tr")
+    assert [cell.text for cell in head] == list(model.rules_)
+    assert [row[-2].text for row in rows] == list(model.rules_["if"])
+
+
 def test_a_long_table_is_cut_and_says_so():
     view = ElementTree.fromstring(Table({NAME: np.arange(1500)})._repr_html_())
     assert "".join(view.find(".//th").itertext()) == NAME

@@ -12,7 +12,7 @@ impl Report {
     pub fn to_html(&self) -> String {
         let section = |section: &Section| match section {
             Section::Text(text) => format!("<pre>{}</pre>", escaped(text.trim_end())),
-            Section::Table(table) => table.element(),
+            Section::Table(table) | Section::Records(_, table) => table.element(),
         };
         let sections: String = self.sections.iter().map(section).collect();
         framed(&format!("<p><strong>{}</strong></p>{sections}", escaped(&self.title)))

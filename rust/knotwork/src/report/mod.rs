@@ -15,6 +15,8 @@ pub enum Section {
     Text(String),
     /// A table.
     Table(Table),
+    /// Records too wide for a printed table: as paragraphs, and as a table for notebooks.
+    Records(String, Table),
 }
 
 /// A model's summary, in the user's own names and units. `Display` prints it.
@@ -38,6 +40,12 @@ impl Report {
         self
     }
 
+    /// Adds records, which print as `paragraphs` and show in a notebook as `table`.
+    pub fn records(mut self, paragraphs: &[String], table: Table) -> Self {
+        self.sections.push(Section::Records(paragraphs.join("\n\n"), table));
+        self
+    }
+
     /// Adds a table.
     pub fn table(mut self, table: Table) -> Self {
         self.sections.push(Section::Table(table));
@@ -49,7 +57,7 @@ impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.title)?;
         self.sections.iter().try_for_each(|section| match section {
-            Section::Text(text) => write!(f, "\n\n{}", text.trim_end()),
+            Section::Text(text) | Section::Records(text, _) => write!(f, "\n\n{}", text.trim_end()),
             Section::Table(table) => write!(f, "\n\n{table}"),
         })
     }

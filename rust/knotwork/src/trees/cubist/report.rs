@@ -31,7 +31,7 @@ pub(super) fn summary(model: &Model) -> Report {
     if model.neighbors() > 0 {
         title += &format!(", corrected by {}", text::count(model.neighbors(), "neighbour"));
     }
-    let mut report = Report::new(title);
+    let mut paragraphs = Vec::new();
     for (member, number, rule) in &rules {
         let label = if model.members.len() > 1 { format!("{member}/") } else { String::new() };
         let [mean, low, high, error, least, most] = [
@@ -43,7 +43,7 @@ pub(super) fn summary(model: &Model) -> Report {
             rule.clamp.high,
         ]
         .map(text::number);
-        report = report.text(format!(
+        paragraphs.push(format!(
             "Rule {label}{number}  [{}, mean {mean}, range {low} to {high}, error {error}]\n  \
              if {}\n  then {} = {}\n  held to [{least}, {most}]",
             text::count(rule.rows, "row"),
@@ -52,6 +52,7 @@ pub(super) fn summary(model: &Model) -> Report {
             describe::formula(&rule.model, schema),
         ));
     }
+    let mut report = Report::new(title).records(&paragraphs, rule_table(model));
     if let Some(fills) = describe::fills(rules.iter().map(|rule| &rule.2.model), schema) {
         report = report.text(fills);
     }
