@@ -116,9 +116,13 @@ impl Feature {
                     .map_or(UNKNOWN, |level| level.1)
             }
             (Value::Number(number), _) => number,
-            (Value::Text(text), Kind::Category(levels)) => levels
-                .binary_search_by(|label| label.as_str().cmp(text))
-                .map_or(UNKNOWN, |code| code as f64),
+            (Value::Text(text), Kind::Category(levels)) => {
+                match (levels.binary_search_by(|label| label.as_str().cmp(text)), text) {
+                    (Ok(code), _) => code as f64,
+                    (_, "False" | "True") => self.code((text == "True").into()),
+                    _ => UNKNOWN,
+                }
+            }
             (Value::Text(text), Kind::Date) => date_seconds(text).unwrap_or(UNKNOWN),
             (Value::Text(text), Kind::Number) => label_number(text).unwrap_or(UNKNOWN),
             (Value::Text(_), Kind::Duration) => UNKNOWN,
@@ -159,6 +163,7 @@ mod tests {
     fn numbers_find_the_level_that_they_spell() {
         assert_eq!(category(&["10", "2"]).code(Value::Number(2.0)), 1.0);
         assert_eq!(category(&["False", "True"]).code(true.into()), 1.0);
+        assert_eq!(category(&["0", "1"]).code("True".into()), 1.0);
         assert_eq!(category(&["01", "1"]).code(Value::Number(1.0)), UNKNOWN);
     }
 
