@@ -2,7 +2,7 @@
 
 use knotwork::num::memory;
 use knotwork::report::{Attribute, Cells, Table};
-use knotwork::{Exec, Frame, Notice};
+use knotwork::{Coder, Exec, Frame, Notice};
 use numpy::{PyArray1, PyArrayDyn, PyArrayMethods};
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
@@ -33,7 +33,8 @@ pub fn score_rows<'py>(
     let array = PyArrayDyn::zeros(py, shape, false);
     // SAFETY: the array is new, so nothing else refers to it.
     let out = unsafe { array.as_slice_mut()? };
-    let nanoseconds = frame.rows() as f64 * (cost + frame.width() as f64);
+    let reading = Coder::NANOSECONDS_PER_VALUE * frame.width() as f64;
+    let nanoseconds = frame.rows() as f64 * (cost + reading);
     let notices = call.run_sized(py, nanoseconds, |exec| score(&frame, out, exec))?;
     warn(py, &notices)?;
     Ok(array)

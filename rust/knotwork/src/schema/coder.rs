@@ -215,6 +215,9 @@ impl Schema {
 }
 
 impl<'a> Coder<'a> {
+    /// The rough time to read and check one value.
+    pub const NANOSECONDS_PER_VALUE: f64 = 0.3;
+
     fn column(&self, feature: usize) -> Column<'a> {
         self.frame.column(self.positions.as_ref().map_or(feature, |places| places[feature]))
     }
@@ -298,7 +301,7 @@ impl<'a> Coder<'a> {
         // Where turning wide rows into columns is most of the work, it is fastest a few at a time.
         let turning = cost < features as f64 && self.matrix.is_some_and(Matrix::is_by_rows);
         let least = if turning { 8 } else { 32 };
-        let cost = cost + features as f64;
+        let cost = cost + Self::NANOSECONDS_PER_VALUE * features as f64;
         let affordable = (TASK_NANOSECONDS / cost) as usize;
         let fitting = (BLOCK_VALUES / features).clamp(least, Block::MAX_ROWS) / 8 * 8;
         // Slow rows still come several to a block, unless that would hold up a cancellation.
