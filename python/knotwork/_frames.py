@@ -46,6 +46,19 @@ def as_frame(X: TableLike, wanted: Wanted = lambda: None, name: str = "X") -> Fr
     return _from_table(X, wanted) or _from_array(X, name)
 
 
+def is_vector(values: Any) -> bool:
+    """Whether ``values`` is one column rather than a table."""
+    has_fields = isinstance(values, np.ndarray) and values.dtype.names is not None
+    return not (has_fields or hasattr(values, "columns")) and np.ndim(values) == 1
+
+
+def as_points(values: Any, name: str, wanted: Wanted = lambda: None) -> Frame:
+    """Convert a table, or a vector as its single column."""
+    if is_vector(values):
+        return [as_column(values, name)], None
+    return as_frame(values, wanted, name)
+
+
 def as_target(y: Any, multi_output: bool = False) -> Frame:
     """Convert a target: a vector, or with ``multi_output`` also a table."""
     if not isinstance(y, list | tuple) and hasattr(y, "columns"):

@@ -10,10 +10,11 @@ from sklearn.base import DensityMixin
 
 from knotwork import _core, _params
 from knotwork._base import Estimator, Fitted
+from knotwork._frames import as_points
 from knotwork._labelled import in_order
 from knotwork._table import Table
 from knotwork._types import Call, FloatArray, Frame, RandomState, TableLike, VectorLike
-from knotwork.density._arguments import Bandwidth, Kernel, Metric, as_points
+from knotwork.density._arguments import Bandwidth, Kernel, Metric
 
 
 class KernelDensity(DensityMixin, Estimator):

@@ -5,9 +5,10 @@ from numpy.typing import ArrayLike
 
 from knotwork import _core, _params
 from knotwork._columns import as_column
+from knotwork._frames import as_points, is_vector
 from knotwork._labelled import in_order
 from knotwork._types import FloatArray, TableLike, VectorLike
-from knotwork.density._arguments import Kernel, Metric, as_points, is_vector
+from knotwork.density._arguments import Kernel, Metric
 
 
 def kernel_sum(

@@ -15,8 +15,8 @@ from matplotlib.axis import Axis
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from numpy.typing import NDArray
 
-from knotwork._columns import as_column, label
-from knotwork._frames import as_frame, as_target
+from knotwork._columns import label
+from knotwork._frames import as_points, as_target
 from knotwork._types import Column, FloatArray, Frame, Kind, TableLike, VectorLike
 from knotwork.plot._canvas import name_axis, name_ticks, needed
 
@@ -138,8 +138,7 @@ class Variables(list[Variable]):
     def read(self, X: TableLike) -> FloatArray:
         """The user's rows, coded, with the columns in the model's order."""
         wanted = [variable.name for variable in self]
-        is_vector = len(self) == 1 and not hasattr(X, "columns") and np.ndim(X) == 1
-        frame: Frame = ([as_column(X, "X")], None) if is_vector else as_frame(X, lambda: wanted)
+        frame = as_points(X, "X", lambda: wanted)
         columns, names = _columns(frame), frame[1]
         if names and self.named:
             if absent := set(wanted) - set(names):

@@ -9,7 +9,7 @@ from sklearn.utils import Tags
 from knotwork._base import Fitted, Regressor
 from knotwork._columns import as_column
 from knotwork._folds import splits
-from knotwork._frames import as_target, as_weights, height
+from knotwork._frames import as_points, as_target, as_weights, height, is_vector
 from knotwork._table import Table
 from knotwork._types import Call, Data, FloatArray, Frame, TableLike, VectorLike
 
@@ -152,18 +152,11 @@ class TrendFilter(Regressor):
         return self._fit(data, cv=2)
 
     def _data(self, X: TableLike, y: Any, sample_weight: VectorLike) -> Data:
-        if not _is_vector(X):
+        if not is_vector(X):
             return super()._data(X, y, sample_weight)
         name = getattr(X, "name", None)
         frame: Frame = [as_column(X, "X")], [name] if name and isinstance(name, str) else None
         return frame, None if y is None else as_target(y), as_weights(sample_weight, height(frame))
 
     def _rows(self, X: TableLike) -> tuple[Frame, Call]:
-        if not _is_vector(X):
-            return super()._rows(X)
-        return ([as_column(X, "X")], None), (self.n_jobs, None)
-
-
-def _is_vector(X: TableLike) -> bool:
-    has_fields = isinstance(X, np.ndarray) and X.dtype.names is not None
-    return not (has_fields or hasattr(X, "columns")) and np.ndim(X) == 1
+        return as_points(X, "X", self._names), (self.n_jobs, None)

@@ -5,7 +5,7 @@ from functools import partial
 from itertools import product
 from typing import Any, Self
 
-import joblib  # type: ignore[import-untyped]
+import joblib
 import numpy as np
 
 from knotwork import _core, _params

@@ -105,11 +105,6 @@ impl Model {
         self.bounds
     }
 
-    /// Whether each feature but the offset is held at its training range.
-    pub fn clips_inputs(&self) -> bool {
-        self.clip_inputs
-    }
-
     /// Why the forward pass ended.
     pub fn stop(&self) -> Stop {
         self.trace.stop

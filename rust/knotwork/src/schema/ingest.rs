@@ -145,34 +145,6 @@ fn copy(
     Ok(totals)
 }
 
-/// The features of a frame of complete, finite numbers, without copying it. `None` for any other.
-pub(super) fn survey(
-    frame: &Frame<'_>,
-    rows: Rows<'_>,
-    exec: &Exec,
-) -> Result<Option<Vec<Feature>>> {
-    let columns: Vec<Column<'_>> = frame.columns().collect();
-    if rows.kept.is_some() || columns.iter().any(|column| *column.kind() != Kind::Number) {
-        return Ok(None);
-    }
-    let tiles = exec.ranges(rows.count, TILE_ROWS, |tile| {
-        let (values, weights) =
-            (&mut [0.0; TILE_ROWS][..tile.len()], rows.weights.map(|w| &w[tile.clone()]));
-        let summarise = |column: &Column<'_>| {
-            column.read(tile.start, values);
-            Summary::of(values, weights)
-        };
-        columns.iter().map(summarise).collect::<Vec<_>>()
-    })?;
-    let feature = |at: usize| {
-        let summary = tiles.iter().map(|tile| tile[at]).fold(Summary::NONE, Summary::merge);
-        numeric(frame.name(at), &Kind::Number, summary, &[], rows)
-            .ok()
-            .filter(|feature| !feature.has_gaps())
-    };
-    Ok((0..columns.len()).map(feature).collect())
-}
-
 fn empty(name: String) -> Feature {
     Feature::new(name, Kind::Empty, true, 0.0, [0.0; 2])
 }

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use super::feature::label_number;
-use super::ingest::{Rows, ingest, survey};
+use super::ingest::{Rows, ingest};
 use super::{Block, Feature, Gaps, Schema, bad_value};
 use crate::num::folds::Fold;
 use crate::num::simd;
@@ -69,17 +69,6 @@ impl Training {
         training.schema =
             Schema { features, named: data.x.names().is_some(), gaps, has_empty_rows };
         training.x = x;
-        Ok(training)
-    }
-
-    /// Like [`new`](Self::new) where gaps are refused, for a fit that can read `data.x` in place.
-    /// If the predictors are all plain numbers and no row is dropped, `x` is left empty.
-    pub fn in_place(data: &Data<'_>, task: Task, exec: &Exec) -> Result<Self> {
-        let mut training = Self::without_predictors(data, check_shape(data.x)?, task)?;
-        let Some(features) = survey(data.x, training.selection(), exec)? else {
-            return Self::new(data, task, Gaps::Refuse, exec);
-        };
-        training.schema = Schema::of_numbers(features, data.x.names().is_some());
         Ok(training)
     }
 
