@@ -1,4 +1,4 @@
-"""Parameters of the kernel methods that hold a number for each column or class, by name."""
+"""Parameters that hold a number for each column or class, by name."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any

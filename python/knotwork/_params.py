@@ -60,7 +60,8 @@ def _encode(value: Any) -> Any:
         return [_encode(item) for item in value]
     if isinstance(value, tuple | range):
         return {"tuple": _encode(list(value))}
-    if isinstance(value, Mapping):
+    is_series = hasattr(value, "iloc") and value.ndim == 1
+    if isinstance(value, Mapping) or (is_series and list(value.index) != list(range(len(value)))):
         return {"dict": [[_encode(key), _encode(item)] for key, item in value.items()]}
     if hasattr(value, "tolist"):
         return {"array": _encode(value.tolist())}

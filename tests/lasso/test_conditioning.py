@@ -83,3 +83,24 @@ def test_levels_that_sum_to_one_cost_a_tall_fused_lasso_one_degree_of_freedom():
     X, y = np.c_[levels, p.X], p.y + levels @ np.arange(8)
     model = kw.FusedLasso(1e-4, 0).fit(X, y)
     assert model.df_ == 1 + np.linalg.matrix_rank((X - X.mean(axis=0))[:, model.coef_ != 0])
+
+
+def two_timestamps(rows, apart):
+    """Only the difference of the first two columns matters, in units of ``apart`` seconds."""
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(rows, 12))
+    y = 2 * X[:, 1] + X[:, 2] + rng.normal(size=rows)
+    X[:, 0] = 1.7e9 + rng.uniform(0, 3e7, rows)
+    X[:, 1] = X[:, 0] + apart * X[:, 1]
+    return X, y
+
+
+def test_a_group_of_two_timestamps_converges():
+    X, y = two_timestamps(200, 3600)
+    assert kw.GroupLasso(0.01, groups=3).fit(X, y).score(X, y) > 0.81
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_a_tall_design_keeps_the_difference_of_two_timestamps():
+    X, y = two_timestamps(12_000, 1)
+    assert kw.Lasso(0.01).fit(X, y).score(X, y) > 0.8

@@ -274,3 +274,16 @@ def test_the_path_method_takes_an_l1_ratio_as_in_scikit_learn():
     expected = linear_model.Lasso().path(X, y, l1_ratio=1, **TIGHT)[1]
     assert_allclose(kw.Lasso().path(X, y, l1_ratio=1)[1], expected, atol=1e-9)
     assert_allclose(kw.Lasso().path(X, y)[1], expected, atol=1e-9)
+
+
+def test_penalty_factors_are_matched_by_name(tmp_path):
+    X = pd.DataFrame(np.random.default_rng(0).normal(size=(50, 3)), columns=["a", "b", "c"])
+    y, named = X.sum(axis=1), pd.Series({"c": 0.0, "a": 9.0, "b": 1.0})
+    for kind in (kw.Lasso, kw.ElasticNetCV):
+        expected = kind(penalty_factor=[9, 1, 0]).fit(X, y).coef_
+        kind(penalty_factor=named).fit(X, y).save(tmp_path / "model.json")
+        loaded = kw.load(tmp_path / "model.json")
+        np.testing.assert_array_equal(loaded.coef_, expected)
+        np.testing.assert_array_equal(loaded.fit(X, y).coef_, expected)
+    paths = [kw.lasso_path(X, y, penalty_factor=each)[1] for each in (named, [9, 1, 0])]
+    np.testing.assert_array_equal(*paths)

@@ -9,7 +9,7 @@ from sklearn.utils.metadata_routing import UNUSED  # type: ignore[attr-defined]
 from knotwork import _core
 from knotwork._base import Fitted
 from knotwork._types import RandomState, TableLike, VectorLike
-from knotwork.lasso._linear import Linear, LinearCV, Numbers, Rule, is_column
+from knotwork.lasso._linear import Factors, Linear, LinearCV, Numbers, Rule, is_column
 from knotwork.lasso._path import enet_path, lasso_path
 
 
@@ -71,7 +71,7 @@ class Lasso(_Single):
         Whether to fit an unpenalised constant.
     positive : bool, default=False
         Whether coefficients must be at least 0.
-    penalty_factor : array of shape (n_features,), optional
+    penalty_factor : array of shape (n_features,), or series or dict by column name, optional
         A multiplier of the penalty for each column; 0 leaves it unpenalised.
     tol : float, default=1e-4
         The duality gap that is accepted, relative to the variance of ``y``.
@@ -117,7 +117,7 @@ class Lasso(_Single):
         *,
         fit_intercept: bool = True,
         positive: bool = False,
-        penalty_factor: Numbers | None = None,
+        penalty_factor: Factors | None = None,
         tol: float = 1e-4,
         max_iter: int = 1000,
         precompute: Any = False,
@@ -181,7 +181,7 @@ class ElasticNet(_Single):
         l1_ratio: float = 0.5,
         fit_intercept: bool = True,
         positive: bool = False,
-        penalty_factor: Numbers | None = None,
+        penalty_factor: Factors | None = None,
         tol: float = 1e-4,
         max_iter: int = 1000,
         precompute: Any = False,
@@ -260,7 +260,7 @@ class LassoCV(LinearCV):
         n_alphas: int | None = None,
         fit_intercept: bool = True,
         positive: bool = False,
-        penalty_factor: Numbers | None = None,
+        penalty_factor: Factors | None = None,
         tol: float = 1e-4,
         max_iter: int = 1000,
         precompute: Any = "auto",
@@ -336,7 +336,7 @@ class ElasticNetCV(LinearCV):
         n_alphas: int | None = None,
         fit_intercept: bool = True,
         positive: bool = False,
-        penalty_factor: Numbers | None = None,
+        penalty_factor: Factors | None = None,
         tol: float = 1e-4,
         max_iter: int = 1000,
         precompute: Any = "auto",

@@ -1,6 +1,6 @@
 """What the linear models share: sparse input, fitted attributes and cross-validation."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, Literal, Self, TypeAlias
 
 import numpy as np
@@ -8,10 +8,11 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array, issparse
 from sklearn.utils import Tags
 
-from knotwork import _core
+from knotwork import _core, _params
 from knotwork._base import Fitted, Regressor
 from knotwork._folds import Split, splits
 from knotwork._frames import as_frame, as_target, as_weights, height, warn_of_numbers_in_text
+from knotwork._labelled import in_order
 from knotwork._table import Table
 from knotwork._types import Data, FloatArray, TableLike, VectorLike
 
@@ -20,6 +21,7 @@ Sparse: TypeAlias = tuple[
 ]
 """The shape, whether it is compressed by rows, and SciPy's three arrays."""
 Numbers: TypeAlias = Sequence[float] | NDArray[Any]
+Factors: TypeAlias = Numbers | Mapping[str, float]
 Rule: TypeAlias = Literal["min", "1se"]
 
 # scikit-learn's parameters that choose how to solve, not what, with the values that it accepts.
@@ -56,6 +58,12 @@ def as_input(
     warn_of_numbers_in_text(frame)
     target = None if y is None else as_target(y, multi_output)
     return sparse, (frame, target, as_weights(sample_weight, height(frame)))
+
+
+def factors_in_order(factors: Any, data: Data) -> dict[str, Any]:
+    """The setting for ``penalty_factor``, if there is one; it may be given by column name."""
+    ordered = _params.plain(in_order(factors, data[0][1], "penalty_factor"))
+    return {} if factors is None else {"penalty_factor": ordered}
 
 
 def is_column(y: Any) -> bool:
@@ -112,6 +120,9 @@ class Linear(Regressor):
     def _settings(self) -> dict[str, Any]:
         return effective(super()._settings())
 
+    def _settings_for(self, data: Data) -> dict[str, Any]:
+        return self._settings() | factors_in_order(getattr(self, "penalty_factor", None), data)
+
     def _solve(
         self,
         settings: dict[str, Any],
@@ -134,7 +145,8 @@ class Linear(Regressor):
         sample_weight : array of shape (n_samples,), optional
             Relative weights. Weight 0 deletes a row.
         """
-        return self._solve(self._settings(), *as_input(X, y, sample_weight, self._multi_output))
+        sparse, data = as_input(X, y, sample_weight, self._multi_output)
+        return self._solve(self._settings_for(data), sparse, data)
 
     def predict(self, X: TableLike) -> FloatArray:
         """Predict each row of ``X``. Named columns come in any order; sparse ones stay sparse."""
@@ -174,7 +186,7 @@ class LinearCV(Linear):
             Labels of rows that must stay in one fold.
         """
         sparse, data = as_input(X, y, sample_weight, self._multi_output)
-        settings = self._settings()
+        settings = self._settings_for(data)
         if isinstance(settings.get("l1_ratio"), int | float):
             settings["l1_ratio"] = [settings["l1_ratio"]]
         folds = None

@@ -8,15 +8,18 @@ from sklearn.exceptions import ConvergenceWarning
 from knotwork import _core, _params
 from knotwork._messages import progress, warn
 from knotwork._types import Call, FloatArray, TableLike, VectorLike
-from knotwork.lasso._linear import Numbers, as_input, effective, is_column, nest
+from knotwork.lasso._linear import Numbers, as_input, effective, factors_in_order, is_column, nest
 
 
 def solve_path(
-    settings: dict[str, Any], inputs: tuple[TableLike, Any, VectorLike], call: Call
+    settings: dict[str, Any],
+    inputs: tuple[TableLike, Any, VectorLike],
+    call: Call,
+    factors: Any = None,
 ) -> tuple[FloatArray, FloatArray, FloatArray, list[int], FloatArray]:
     """The penalties, coefficients, gaps, iterations and intercepts along a path."""
     grouped, (sparse, data) = "groups" in settings, as_input(*inputs, multi_output=True)
-    settings = nest(settings, ("alphas", "eps"))
+    settings = nest(settings | factors_in_order(factors, data), ("alphas", "eps"))
     arrays, n_iters, warning = _core.linear_path(grouped, settings, sparse, data, call)
     if warning:
         warn(warning, ConvergenceWarning)
@@ -80,9 +83,11 @@ def enet_path(
     for hint in ("Xy", "coef_init", "check_input"):
         params.pop(hint, None)
     params.update(l1_ratio=l1_ratio, alphas=alphas, eps=eps, fit_intercept=fit_intercept)
-    settings = effective(_params.plain(params))
+    settings, factors = effective(_params.plain(params)), params.get("penalty_factor")
     with progress("path", verbose) as move:
-        *found, n_iters, intercepts = solve_path(settings, (X, y, sample_weight), (n_jobs, move))
+        *found, n_iters, intercepts = solve_path(
+            settings, (X, y, sample_weight), (n_jobs, move), factors
+        )
     if is_column(y):
         found[1:] = [values[np.newaxis] for values in found[1:]]
     return *found, *[n_iters] * bool(return_n_iter), *[intercepts] * bool(fit_intercept)

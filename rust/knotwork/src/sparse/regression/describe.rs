@@ -128,7 +128,7 @@ pub(super) fn warnings(model: &Model) -> Vec<String> {
     let stopped = |fit: &Fit| {
         let iterations = count(fit.iterations, "iteration");
         format!(
-            "{} did not converge: after {iterations} its duality gap is {:.3e}; raise max_iter or tol",
+            "{} did not converge: after {iterations} its duality gap is {:.3e}; raise max_iter or tol, or replace columns that are nearly equal by their differences",
             model.name(),
             fit.gap
         )

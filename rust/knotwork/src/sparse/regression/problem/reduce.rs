@@ -98,10 +98,14 @@ impl Design {
             return gram.designs(exec, &llt);
         }
         let Some(llt) = gram.factor(exec, JITTER)? else { return whole() };
-        if !usage.keep_rank {
+        let suspects = gram.below(&llt, SUSPECT);
+        // The levels of a category depend on each other exactly. Dense columns may differ by a
+        // little that matters, as two timestamps do, and which the jitter would hide.
+        let is_sparse = |&j: &usize| matches!(table.columns[j], Raw::Sparse(..));
+        if !usage.keep_rank && suspects.iter().all(is_sparse) {
             return gram.designs(exec, &llt);
         }
-        let (suspects, whole) = (gram.below(&llt, SUSPECT), whole()?);
+        let whole = whole()?;
         suspects.iter().for_each(|&j| gram.left_out[j] = true);
         let Some(llt) = gram.factor(exec, 0.0)?.filter(|llt| is_sound(&gram, llt)) else {
             return Ok(whole);

@@ -22,6 +22,8 @@ const RESTART: f64 = 1e-3;
 pub const USUAL_STEPS: f64 = 12.0;
 const EASY_STEPS: usize = 3;
 const MOST_INNER_STEPS: usize = 30;
+/// How often a subproblem gets that many steps again. A group's curved boundary can need hundreds.
+const MOST_EXTENSIONS: usize = 30;
 /// Subproblems at the largest step, after which only rounding is left.
 const MOST_STALLS: usize = 8;
 /// A subproblem is solved once its gradient is this small beside the move that it makes.
@@ -107,7 +109,7 @@ pub fn solve(
     let mut centre = start.to_vec();
     let mut dual = design.residual(exec, &nonzero(start))?;
     let mut image = centre.clone();
-    let (mut iterations, mut stalls) = (0, 0);
+    let (mut iterations, mut stalls, mut extensions) = (0, 0, 0);
     let scaled = |correlations: Vec<f64>, step: f64| -> Vec<f64> {
         correlations
             .iter()
@@ -153,12 +155,17 @@ pub fn solve(
             }
         }
         iterations += inner;
+        let unsolved = inner == MOST_INNER_STEPS;
         stalls += usize::from(*step >= LARGEST_STEP);
+        extensions += usize::from(unsolved);
         if problem.review(exec, &image, &dual)? || iterations >= budget || stalls == MOST_STALLS {
             return Ok(iterations);
         }
-        centre.copy_from_slice(&image);
-        *step = (*step * GROWTH[usize::from(inner > EASY_STEPS)]).min(LARGEST_STEP);
+        // An unsolved subproblem can end anywhere, so it is carried on rather than built upon.
+        if !unsolved || extensions > MOST_EXTENSIONS {
+            centre.copy_from_slice(&image);
+            *step = (*step * GROWTH[usize::from(inner > EASY_STEPS)]).min(LARGEST_STEP);
+        }
     }
 }
 

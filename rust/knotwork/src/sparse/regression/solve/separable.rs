@@ -250,8 +250,14 @@ impl<'a> Separable<'a> {
     fn run_newton(&mut self, exec: &Exec, budget: usize) -> Result<usize> {
         let state = &mut self.state;
         let start = state.coef.clone();
+        state.best = (state.objective(), start.clone());
         let iterations =
             newton::solve(exec, state.design, state, &start, &mut self.newton_step, budget)?;
+        // Rounding can lead the method astray on columns that are all but equal.
+        let (least, best) = std::mem::take(&mut state.best);
+        if !state.gap.meets(state.target) && least.total_cmp(&state.objective()).is_lt() {
+            state.move_to(exec, &best)?;
+        }
         // The next step starts from the correlations of the residual, not of Newton's dual point.
         let gap = state.gap;
         state.check(exec, None)?;

@@ -29,6 +29,8 @@ pub struct State<'a> {
     /// The others that the last check found to violate optimality.
     pub violators: Vec<usize>,
     pub gap: Gap,
+    /// The least objective that Newton's method has met, and its coefficients.
+    pub best: (f64, Vec<f64>),
     curvature: Vec<f64>,
     /// For each block `l1 + l2`, apart from the rest so that screening reads little memory.
     strengths: Vec<f64>,
@@ -55,7 +57,7 @@ impl<'a> State<'a> {
             coef: vec![0.0; design.n_cols()],
             residual: design.y.clone(),
             correlations: Vec::new(),
-
+            best: (f64::INFINITY, Vec::new()),
             active: Vec::new(),
             violators: Vec::new(),
             gap: Gap::UNKNOWN,
@@ -81,6 +83,14 @@ impl<'a> State<'a> {
     pub fn find_active(&mut self, candidates: impl Iterator<Item = usize>) {
         let is_active = |block: &Block| block.is_active(&self.coef) || block.is_free(self.alpha);
         self.active = candidates.filter(|&at| is_active(&self.blocks[at])).collect();
+    }
+
+    /// Takes `coef` as the iterate, unchecked.
+    pub fn move_to(&mut self, exec: &Exec, coef: &[f64]) -> Result<()> {
+        self.coef.copy_from_slice(coef);
+        self.find_active(0..self.blocks.len());
+        self.residual = self.design.residual(exec, &self.terms())?;
+        Ok(())
     }
 
     pub fn columns(&self, blocks: &[usize]) -> impl Iterator<Item = usize> {
@@ -269,10 +279,11 @@ impl Composite for State<'_> {
     }
 
     fn review(&mut self, exec: &Exec, coef: &[f64], dual: &[f64]) -> Result<bool> {
-        self.coef.copy_from_slice(coef);
-        self.find_active(0..self.blocks.len());
-        self.residual = self.design.residual(exec, &self.terms())?;
+        self.move_to(exec, coef)?;
         self.check(exec, Some(dual))?;
+        if self.objective() < self.best.0 {
+            self.best = (self.objective(), self.coef.clone());
+        }
         Ok(self.gap.meets(self.target))
     }
 }
