@@ -155,3 +155,9 @@ def test_ctrl_c_stops_the_cuts():
             fused_signal(y, n_segments=50, tol=0)
     finally:
         timer.cancel()
+
+
+@pytest.mark.parametrize("first", [1e14, 9.97e36])
+def test_change_points_after_a_huge_first_value(first):
+    y = np.repeat([0, 2, 0.0], 200) + np.random.default_rng(0).normal(scale=0.3, size=600)
+    assert list(fused_signal(np.r_[first, y]).segments["start"]) == [0, 1, 201, 401]

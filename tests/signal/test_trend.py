@@ -330,3 +330,15 @@ def test_bad_parameters(params, cause):
 def test_one_column_only():
     with pytest.raises(ValueError, match="takes 1 column, but X has 3"):
         TrendFilter().fit(np.eye(3), [1, 2, 3])
+
+
+@pytest.mark.parametrize(
+    ("rows", "strength"), [(256, 7), (256, 50), (1024, 3), (1024, 7), (1024, 50)]
+)
+def test_default_folds_keep_peaks_and_bursts(rows, strength):
+    rng, x = np.random.default_rng(0), np.linspace(0, 1, rows)
+    doppler = np.sqrt(x * (1 - x)) * np.sin(2.1 * np.pi / (x + 0.05))
+    apart = np.abs(x - rng.uniform(size=(11, 1))) / rng.uniform(0.005, 0.02, size=(11, 1))
+    for shape in (doppler, ((1 + apart) ** -4).sum(axis=0), np.exp(-(apart**2)).sum(axis=0)):
+        y = strength * shape / shape.std() + rng.normal(size=rows)
+        assert TrendFilter().fit(x, y).stride_ == 1

@@ -70,7 +70,9 @@ pub(super) fn by_bic(problem: &mut Problem) -> Result<FusedSignal> {
         return Ok(proposal);
     }
     let Problem { observed, graph, .. } = *problem;
-    let pruner = Pruner { observed, graph, sd: noise.sd, price: noise.price() };
+    let sample: Vec<f64> = observed.y.iter().step_by(observed.y.len() / 64 + 1).copied().collect();
+    let [centre] = stats::quantiles(&sample, None, [0.5]);
+    let pruner = Pruner { observed, graph, centre, sd: noise.sd, price: noise.price() };
     problem.fit_within(proposal.fusion, &pruner.borders(&proposal.segments(), problem.exec)?)
 }
 

@@ -51,6 +51,8 @@ impl Pool {
 pub(super) struct Pruner<'a> {
     pub observed: &'a Observed<'a>,
     pub graph: &'a Graph,
+    /// A value among most of the others, from which their distances lose no digits.
+    pub centre: f64,
     pub sd: f64,
     pub price: f64,
 }
@@ -76,7 +78,7 @@ impl Pruner<'_> {
 
     fn point(&self, at: usize) -> Pool {
         Pool {
-            mean: (self.observed.y[at] - self.observed.y[0]) / self.sd,
+            mean: (self.observed.y[at] - self.centre) / self.sd,
             weight: self.observed.weight(at),
         }
     }

@@ -18,6 +18,9 @@ const STEEPER: f64 = 1.45;
 /// this factor on the mean.
 const SHORT_LAG: usize = 8;
 const STEPS: f64 = 1.6;
+/// Noise is spread evenly: the mean of its squares is about 2.2 times their median, or this with
+/// heavy tails. Peaks and bursts give more. Chance adds the second number over the root of the count.
+const UNEVEN: [f64; 2] = [3.0, 13.0];
 /// The fewest points that thinning may leave.
 const FEWEST: usize = 12;
 
@@ -33,7 +36,8 @@ pub(super) fn stride(series: &Series) -> usize {
         let next = variogram(series, 2 * lag);
         let [rise, median_rise] = [0, 1].map(|at| next[at] / before[at]);
         gain *= median_rise / rise;
-        if lag <= SHORT_LAG && gain > STEPS {
+        let uneven = UNEVEN[0] + UNEVEN[1] / (series.len() as f64).sqrt();
+        if (lag <= SHORT_LAG && gain > STEPS) || (lag > 1 && next[0] > uneven * next[1]) {
             return 1;
         }
         let steeper = lag == 2 && rise > STEEPER * first_rise;
