@@ -49,9 +49,10 @@ def test_awkward_names(target):
 @everywhere
 def test_awkward_levels_and_labels(target):
     levels = [*AWKWARD, "", "a", "A", "a ", "nan", "NaN", "1", "01", "1.0", "True"]
-    X = pd.DataFrame({"c": levels})
-    model = kw.TreeClassifier().fit(X, levels)
-    assert model.predict(X).tolist() == levels
+    # With one row for each level, the column would be an identifier, and not be split.
+    X = pd.DataFrame({"c": levels * 2})
+    model = kw.TreeClassifier().fit(X, X.c)
+    assert model.predict(X).tolist() == levels * 2
     check(target, model, pd.DataFrame({"c": [*levels, "unseen", "001", "TRUE", None]}))
 
 

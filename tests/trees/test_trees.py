@@ -11,7 +11,7 @@ from sklearn.datasets import make_friedman1
 from sklearn.model_selection import KFold
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
-from knotwork import M5, TreeClassifier, TreeRegressor
+from knotwork import M5, Cubist, TreeClassifier, TreeRegressor
 from tests.reference.trees_cubist import satisfied
 from tests.subject import scores
 from tests.trees.tables import mixed
@@ -198,3 +198,29 @@ def test_m5_coefficients_reproduce_its_predictions():
 def test_parameters_out_of_range_are_named(cls, params):
     with pytest.raises(ValueError, match=next(iter(params))):
         cls(**params).fit(X, y > 10)
+
+
+@pytest.mark.parametrize("kind", [Cubist, M5])
+def test_many_large_values_are_no_codes(kind):
+    rng = np.random.default_rng(0)
+    x = np.where(rng.random(3000) < 0.6, rng.random(3000), rng.uniform(5e6, 2e7, 3000))[:, None]
+    assert kind().fit(x, x[:, 0] / 1e6).score(x, x[:, 0] / 1e6) > 0.999
+
+
+@pytest.mark.parametrize("kind", [Cubist, M5])
+def test_two_codes_are_told_apart(kind):
+    x, part = np.random.default_rng(0).random(3000), np.arange(3000) % 10
+    y = np.select([part == 0, part == 1], [5, -5], 3 * x)
+    x = np.select([part == 0, part == 1], [1e20, 9.97e36], x)[:, None]
+    assert kind().fit(x, y).predict([[1e20], [9.97e36]]) == pytest.approx([5, -5], abs=0.3)
+
+
+@pytest.mark.parametrize("model", [Cubist(), M5(), TreeRegressor(max_depth=3)], ids=str)
+def test_a_large_level_shows_among_many_rare_ones(model):
+    rng = np.random.default_rng(0)
+    for _ in range(5):
+        share, rare = rng.random(4000), rng.integers(1000, size=4000).astype(str)
+        X = pd.DataFrame({"c": np.select([share < 0.1, share < 0.3], ["A", "B"], rare)})
+        model.fit(X, 0.5 * (X.c == "A") + rng.normal(size=4000))
+        high, low = model.predict(pd.DataFrame({"c": ["A", "B"]}))
+        assert high - low == pytest.approx(0.5, abs=0.25)

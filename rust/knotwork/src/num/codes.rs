@@ -4,9 +4,11 @@
 
 /// Sizes must jump by this many powers of two, about a million, from the measurements to the codes.
 const JUMP: usize = 20;
+/// With more sizes than this above the jump, they are measurements too.
+const MOST_CODES: usize = 4;
 
 /// A size above all the measurements and far below all the codes, if there are codes: values that
-/// dwarf the others and are fewer in kind.
+/// dwarf the others and are few in kind.
 pub fn limit(values: &[f64]) -> Option<f64> {
     let power = |value: f64| (value.to_bits() >> 52) as usize % 2048;
     if values.len() > 256 {
@@ -19,7 +21,8 @@ pub fn limit(values: &[f64]) -> Option<f64> {
     let mut distinct: Vec<f64> = values.iter().map(|value| value.abs()).collect();
     distinct.sort_unstable_by(f64::total_cmp);
     distinct.dedup();
-    let upper = &distinct[distinct.len() / 2..];
+    let upper =
+        &distinct[(distinct.len() / 2).max(distinct.len().saturating_sub(MOST_CODES + 1))..];
     let jump = upper.windows(2).find(|pair| power(pair[0]) + JUMP < power(pair[1]))?;
     Some(2.0 * jump[0])
 }

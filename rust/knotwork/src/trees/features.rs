@@ -14,7 +14,7 @@ const MIDDLE: f64 = 1e-6;
 /// A value and two sort positions: the first order, and the one that a tree rearranges.
 const BYTES_A_CELL: f64 = 16.0;
 const SORT_NANOSECONDS: f64 = 15.0;
-/// No scaled value is larger. Only a code for "no data" gets here, and no slope is fitted across it.
+/// Only a code for "no data" is scaled to this or more, and no slope is fitted across it.
 pub(super) const FAR: f64 = 1e50;
 
 /// The map from a column's units to numbers of about unit size.
@@ -116,7 +116,10 @@ impl<'a> Feature<'a> {
     /// A value on the grower's scale.
     #[inline(always)]
     fn scaled(&self, value: f64) -> f64 {
-        if value.abs() > self.limit { FAR.copysign(value) } else { self.scale.apply(value) }
+        match value.abs() > self.limit {
+            true => (FAR * (1.0 + value.abs().ln() - self.limit.ln())).copysign(value),
+            false => self.scale.apply(value),
+        }
     }
 
     /// Writes the values of `rows` that the grower works on.

@@ -38,11 +38,55 @@ pub(super) fn best_subset(
     // Sort order keeps each level's rows together, so the cost ignores levels absent from the node.
     levels.clear();
     levels.extend(column.runs().map(|(code, rows)| (code, node.sums(rows))));
-    let mut credited = 1.0;
-    if column.many_levels {
-        let between: f64 = levels.iter().map(|(_, sums)| sums.sum * sums.sum / sums.weight).sum();
-        credited = credit(between / node.total.squares, levels.iter().map(|(_, sums)| sums.rows))?;
+    if !column.many_levels {
+        return best_cut(node, position, levels, 1.0);
     }
+    let between: f64 = levels.iter().map(|(_, sums)| sums.sum * sums.sum / sums.weight).sum();
+    let cut = credit(between / node.total.squares, levels.iter().map(|(_, sums)| sums.rows))
+        .and_then(|credited| best_cut(node, position, levels, credited));
+    let beats = |lone: &Choice| cut.as_ref().is_none_or(|cut| lone.gain > cut.gain + TIE);
+    best_level(node, position, levels).filter(beats).or(cut)
+}
+
+fn allows(node: &Node, left: Sums) -> bool {
+    let (rows, weight) = (node.total.rows - left.rows, node.total.weight - left.weight);
+    node.min_side.allows([left.rows, rows], [left.weight, weight])
+}
+
+/// One large level against the rest, which many small ones would hide from [`credit`]. Its gain
+/// counts as far as its squared z-score passes that of the luckiest among so many.
+fn best_level(node: &Node, position: usize, levels: &[(u32, Sums)]) -> Option<Choice> {
+    /// The mean of fewer rows is too far from normal.
+    const FEWEST_ROWS: usize = 30;
+    /// Noise passes this margin about once in a hundred nodes.
+    const MARGIN: f64 = 6.0;
+    let (total, luck) = (node.total, 2.0 * (levels.len() as f64).ln() + MARGIN);
+    let mut best = (0.0, None);
+    for &(code, sums) in levels {
+        if sums.rows.min(total.rows - sums.rows) >= FEWEST_ROWS && allows(node, sums) {
+            let between = sums.sum * sums.sum / (sums.weight * (1.0 - sums.weight / total.weight));
+            let real = 1.0 - luck * total.squares / (between * total.rows as f64);
+            let gain = real.max(0.0) * node.gain(sums);
+            if gain > best.0 + TIE {
+                best = (gain, Some(code));
+            }
+        }
+    }
+    let lone = best.1?;
+    let others = levels.iter().map(|level| level.0).filter(|&code| code != lone).collect();
+    Some(Choice {
+        column: position,
+        division: Division::Levels([vec![lone], others]),
+        gain: best.0,
+    })
+}
+
+fn best_cut(
+    node: &Node,
+    position: usize,
+    levels: &mut [(u32, Sums)],
+    credited: f64,
+) -> Option<Choice> {
     // Rounded, so that equal means keep the order of their codes whatever the units.
     let steps = (node.total.weight / node.total.squares).sqrt() / TIE;
     levels.sort_by_key(|(_, sums)| (sums.sum / sums.weight * steps) as i64);
@@ -50,8 +94,7 @@ pub(super) fn best_subset(
     let (mut left, mut best) = (Sums::default(), None);
     for (count, (_, sums)) in (1..levels.len()).zip(levels.iter()) {
         left = left.plus(*sums);
-        let (rows, weight) = (node.total.rows - left.rows, node.total.weight - left.weight);
-        if node.min_side.allows([left.rows, rows], [left.weight, weight]) {
+        if allows(node, left) {
             let gain = node.gain(left);
             if best.is_none_or(|(_, best)| gain > best + TIE) {
                 best = Some((count, gain));
