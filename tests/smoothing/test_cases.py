@@ -255,3 +255,20 @@ def test_impossible_requests_are_named():
     ]:
         with pytest.raises(ValueError, match=message):
             request()
+
+
+def test_a_steep_tail_is_no_spike():
+    rng = np.random.default_rng(3)
+    x = np.sort(rng.lognormal(size=100))[:, None]
+    y = x[:, 0] ** 2.5 + 0.1 * rng.normal(size=100)
+    assert Loess(robust=True).fit(x, y).predict(x[-1:]) == pytest.approx(y[-1], rel=1e-3)
+
+
+@pytest.mark.parametrize("code", [-9999, -3.4e38])
+def test_outliers_do_not_swamp_the_rows_at_a_code(code):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(6000, 1))
+    y = np.sin(2 * x[:, 0]) + 0.2 * rng.normal(size=6000)
+    y[:2] += 1e3
+    x[:120] = code
+    assert abs(Loess(0.3, degree=1, robust=True).fit(x, y).predict([[code]])[0]) < 1

@@ -43,7 +43,7 @@ pub fn unit(plain: &Smoother) -> f64 {
 ///
 /// A huge outlier drags the first fit so far that the rows around it lose their weight too, and may
 /// not win it back. So where one might have, the rounds are run again from a start without the
-/// spikes, and that outcome is taken if the two disagree about any row.
+/// spikes, and that outcome is taken if it wins back more rows than it loses.
 pub fn reweigh(
     plain: &Smoother,
     rounds: usize,
@@ -52,19 +52,24 @@ pub fn reweigh(
 ) -> Result<Robustness> {
     /// Factors that differ by less agree on whether a row is an outlier.
     const AGREEMENT: f64 = 0.5;
+    /// So many neighbours without weight are no outliers: something has dragged their fit.
+    const SWAMPED: usize = 32;
     let unit = unit(plain);
     let (usual, extreme) = iterate(plain, plain.clone(), (rounds, unit), mesh, exec)?;
-    if extreme * spikes::share(plain) <= CUTOFF {
+    let swamped = usual.factors.split(|&factor| factor > NO_WEIGHT).any(|run| run.len() >= SWAMPED);
+    let share = spikes::share(plain).max(if swamped { spikes::CLUSTER_SHARE } else { 0.0 });
+    if extreme * share <= CUTOFF {
         return Ok(usual);
     }
-    let spikes = spikes::find(plain, ROUNDING * unit, exec)?;
+    let spikes = spikes::find(plain, share, ROUNDING * unit, exec)?;
     if !spikes.contains(&true) {
         return Ok(usual);
     }
     let start = reweighed(plain, spikes.iter().map(|&spike| if spike { NO_WEIGHT } else { 1.0 }));
     let (screened, _) = iterate(plain, start, (rounds, unit), mesh, &exec.silent())?;
-    let agree = usual.factors.iter().zip(&screened.factors).all(|(a, b)| (a - b).abs() < AGREEMENT);
-    Ok(if agree { usual } else { screened })
+    let changes = usual.factors.iter().zip(&screened.factors).map(|(before, after)| after - before);
+    let won: f64 = changes.filter(|change| change.abs() >= AGREEMENT).map(f64::signum).sum();
+    Ok(if won > 0.0 { screened } else { usual })
 }
 
 /// The outcome from a first fit by `smoother`, and the largest residual of any round over the

@@ -16,8 +16,12 @@ pub fn share(smoother: &Smoother) -> f64 {
     (2.0 * terms as f64 / smoother.typical_neighbours() as f64).min(1.0)
 }
 
-/// Whether each row, in tree order, is a spike. Differences up to `rounding` count as none.
-pub fn find(smoother: &Smoother, rounding: f64, exec: &Exec) -> Result<Vec<bool>> {
+/// The share that each of a few rows has where they stand apart from the others.
+pub const CLUSTER_SHARE: f64 = 1.0 / *NEIGHBOURS.end() as f64;
+
+/// Whether each row, in tree order, is a spike if it has this `share` in its own fit. Differences up
+/// to `rounding` count as none.
+pub fn find(smoother: &Smoother, share: f64, rounding: f64, exec: &Exec) -> Result<Vec<bool>> {
     const TASK_ROWS: usize = 128;
     let count = smoother.typical_neighbours().clamp(*NEIGHBOURS.start(), *NEIGHBOURS.end());
     let (tree, y) = (&smoother.tree, &smoother.y[..]);
@@ -36,7 +40,7 @@ pub fn find(smoother: &Smoother, rounding: f64, exec: &Exec) -> Result<Vec<bool>
         run.map(of_row).collect::<Vec<_>>()
     })?;
     let (heights, spreads): (Vec<f64>, Vec<f64>) = runs.into_iter().flatten().unzip();
-    let (least, share) = (typical_size(&spreads, rounding).max(rounding), share(smoother));
+    let least = typical_size(&spreads, rounding).max(rounding);
     let drags = |(height, spread): (&f64, f64)| share * height > CUTOFF * spread.max(least);
     Ok(heights.iter().zip(spreads).map(drags).collect())
 }
