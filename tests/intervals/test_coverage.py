@@ -205,3 +205,13 @@ def test_weights_say_whose_coverage_counts():
     weights = np.where(noisy, 1, 20)
     limits = Earth().fit(X, y, weights).calibrate(X, y, sample_weight=weights).predict_interval(X)
     assert abs(np.average(covered(limits, y), weights=weights) - 0.9) < 0.02
+
+
+def test_a_few_gross_errors_on_one_side_do_not_widen_it():
+    rng = np.random.default_rng(0)
+    X = rng.uniform(size=(6500, 3))
+    y = np.where(rng.random(6500) < 0.04, 0, 100 + 100 * X[:, 0] + rng.normal(size=6500))
+    model = Earth().fit(X[:1500], y[:1500]).calibrate(X[:1500], y[:1500])
+    low, high = model.predict_interval(X[1500:]).T
+    assert np.mean((low <= y[1500:]) & (y[1500:] <= high)) == pytest.approx(0.9, abs=0.03)
+    assert np.median(high - low) < 25

@@ -53,7 +53,7 @@ def _factor(values, curve):
     return np.ones(len(values)) if curve is None else np.interp(values, *curve)
 
 
-def _spread(inputs, errors, used):
+def _spread(inputs, errors, used, two_sided):
     """A function from inputs, of which the prediction is the first, to the two spreads."""
     roots, common = np.sqrt(np.abs(errors)), []
     while True:
@@ -66,7 +66,9 @@ def _spread(inputs, errors, used):
         if last:
             break
     sides = []
-    for own in (used & (errors < 0), used & (errors > 0)):
+    if not two_sided:
+        sides = [(_sizes(roots[used])[1], None)] * 2
+    for own in (used & (errors < 0), used & (errors > 0)) if two_sided else ():
         logs = np.log([_sizes(roots[own])[1], _sizes(roots[used])[1]])
         size = np.exp(np.average(logs, weights=[own.sum(), 10]))
         sides.append((size, _curve(inputs[0], own, roots, max(np.log(own.sum()), 3))[1]))
@@ -78,11 +80,12 @@ def _spread(inputs, errors, used):
     return spread
 
 
-def _trial(inputs, errors, parts):
+def _trial(inputs, errors, parts, two_sided=True):
     spreads = np.zeros((len(errors), 2))
     for part in np.unique(parts):
-        spreads[parts == part] = _spread(inputs, errors, parts != part)(inputs[:, parts == part])
-    whole = _spread(inputs, errors, np.ones(len(errors), bool))
+        spread = _spread(inputs, errors, parts != part, two_sided)
+        spreads[parts == part] = spread(inputs[:, parts == part])
+    whole = _spread(inputs, errors, np.ones(len(errors), bool), two_sided)
     spreads = np.clip(spreads, whole(inputs) / 4, whole(inputs) * 4)
     reach = _quantile(_scores(errors, spreads), 0.9)
     return _loss(errors, -reach * spreads[:, 0], reach * spreads[:, 1]), reach, spreads, whole
@@ -115,7 +118,9 @@ def intervals(X, y, held_out, fitted, parts, new_X, new_predictions, level):
     """The limits for new rows, from each row's held-out and fitted value, and its fold."""
     inputs, errors = np.vstack([held_out, X.T]), y - held_out
     trials = [_trial(chosen, errors, parts) for chosen in (inputs[:1], inputs)]
-    _, usual, spreads, spread = min(trials, key=lambda trial: trial[0])
+    full = trials[1][0] < trials[0][0]
+    even = _trial(inputs if full else inputs[:1], errors, parts, two_sided=False)
+    _, usual, spreads, spread = even if even[0] < 0.9 * trials[int(full)][0] else trials[int(full)]
     sides = [
         _quantile(_scores(side(errors, 0), spreads), 0.95) for side in (np.minimum, np.maximum)
     ]

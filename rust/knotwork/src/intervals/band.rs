@@ -22,6 +22,9 @@ const MISS_CHARGE: f64 = 2.0 / (1.0 - USUAL_LEVEL);
 /// errors below merely repeat the prediction. A spread for each side would then give every row the
 /// same score.
 const MOST_AT_FLOOR: f64 = 0.2;
+/// One side may hold little but a few gross errors, and take its spread from them. So the sides also
+/// share a spread where that lowers the interval score to this share.
+const CLEARLY_BETTER: f64 = 0.9;
 /// The scores are applied to the spread of all rows, so a part's spread is held within this factor
 /// of that. It strays further only where a few rows hold all the error.
 const MOST_STRAY: f64 = 4.0;
@@ -100,7 +103,12 @@ impl Band {
             || Trial::new(pool, &rows, inputs.len(), exec),
         );
         let (plain, full) = (plain?, full?);
-        let best = if full.loss < plain.loss { full } else { plain };
+        let (mut best, used) =
+            if full.loss < plain.loss { (full, inputs.len()) } else { (plain, 1) };
+        if rows.two_sided {
+            let even = Trial::new(pool, &Errors { two_sided: false, ..rows }, used, exec)?;
+            best = if even.loss < CLEARLY_BETTER * best.loss { even } else { best };
+        }
 
         // On the other scales a prediction grows with its exposure, however far.
         let mut trusted = Trusted::default();
