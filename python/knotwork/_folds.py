@@ -44,7 +44,7 @@ def splits(
         count = 5 if cv is None else int(cv)
         if count < 2:
             raise ValueError(f"cv must be at least 2 folds, but is {cv}")
-        plain = KFold(count, shuffle=seed is not None, random_state=seed)
+        plain = KFold(count, shuffle=seed is not None, random_state=seed and seed % 2**32)
         splitter = plain if groups is None else GroupKFold(count)
     elif isinstance(cv, str) or not hasattr(cv, "split"):
         return _pairs(cv)

@@ -1,6 +1,5 @@
 """Turns the tables, targets and weights that users pass into what the extension borrows."""
 
-import operator
 import re
 import sys
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -149,9 +148,7 @@ def _from_table(X: Any, wanted: Wanted) -> Frame | None:
         X = {name: X[name] for name in X.dtype.names}
     # One of SciPy's sparse matrices is a dictionary too.
     if isinstance(X, Mapping) and not issparse(X):
-        labels = list(X)
-        places, names = _chosen(labels, (0, 0), wanted())
-        return [_from_values(X[labels[at]], labels[at]) for at in places], names
+        return _from_mapping(X, wanted)
     if type(X).__name__ == "RecordBatch":
         X = sys.modules["pyarrow"].Table.from_batches([X])
     table = nw.from_native(X, pass_through=True)
@@ -167,10 +164,16 @@ def _from_table(X: Any, wanted: Wanted) -> Frame | None:
     return [from_narwhals(table.get_column(name), f"column {name!r}") for name in read], names
 
 
-def _from_values(values: Any, name: object) -> Column:
+def _from_mapping(X: Mapping[Any, Any], wanted: Wanted) -> Frame:
+    labels = list(X)
+    read = [labels[at] for at in _chosen(labels, (0, 0), wanted())[0]]
+    indexes = [X[name].index for name in read if hasattr(X[name], "iloc")]
+    if not all(index.equals(indexes[0]) for index in indexes):
+        raise ValueError("the series in X have different indexes; join them in a data frame first")
     # NumPy would make numbers of a list of booleans with gaps.
-    values = np.array(values, object) if isinstance(values, list) else values
-    return as_column(values, f"column {name!r}")
+    values = (np.array(X[name], object) if isinstance(X[name], list) else X[name] for name in read)
+    columns = [as_column(own, f"column {name!r}") for name, own in zip(read, values, strict=True)]
+    return columns, list(map(str, read))
 
 
 def _chosen(
@@ -180,10 +183,14 @@ def _chosen(
     everything = range(len(labels))
     if not labels:
         raise _no_columns(shape)
-    # Columns that are merely numbered, as when the frame wraps an array, have no names.
-    if labels == wanted or all(map(operator.eq, labels, everything)):
+    names = list(map(str, labels))
+    if names == wanted:
         return everything, None
-    names, keep = [str(label) for label in labels], set(wanted or ())
+    keep = set(wanted or ())
+    # Columns that are merely numbered, as when the frame wraps an array, have no names.
+    numbered = all(isinstance(label, int) and label == at for at, label in enumerate(labels))
+    if numbered and not (keep and keep <= set(names)):
+        return everything, None
     # If none is wanted, all go on, for the crate to say what lacks.
     places = [at for at, name in enumerate(names) if name in keep] if keep else []
     return (places, [names[at] for at in places]) if places else (everything, names)

@@ -231,3 +231,15 @@ def test_input_is_left_unchanged(subject):
     before = X.copy(deep=True)
     scores(subject.new().fit(X, y), X)
     pd.testing.assert_frame_equal(X, before)
+
+
+def test_integer_labels_are_names_unless_they_count_from_zero():
+    X = pd.DataFrame(np.random.default_rng(0).normal(size=(20, 2)), columns=[1, 0])
+    model = Lasso(0.01).fit(X, X[0])
+    assert_array_equal(model.predict(X[[0, 1]]), model.predict(X))
+
+
+def test_series_that_do_not_line_up_are_refused():
+    column = pd.Series([1.0, 2.0, 3.0])
+    with pytest.raises(ValueError, match="different indexes"):
+        Lasso().fit({"a": column, "b": column[::-1]}, column)

@@ -97,15 +97,12 @@ def test_ctrl_c_stops_a_fit(subject):
     model = subject.new(**params)
     # The timer is a Python thread, so it can only fire if the fit has released the GIL.
     timer = threading.Timer(0.3, signal.raise_signal, [signal.SIGINT])
-    # A shell starts a background job with this signal ignored.
-    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
     timer.start()
     try:
         with pytest.raises(KeyboardInterrupt):
             model.fit(X, y)
     finally:
         timer.cancel()
-        signal.signal(signal.SIGINT, handler)
     with pytest.raises(NotFittedError):
         scores(model, X)
 
