@@ -33,7 +33,9 @@ def in_python(model: Any, X: Any, table: Table) -> list[float]:
 
 
 def in_rust(model: Any, table: Table) -> list[float]:
-    job = {"name": model._fitter, "params": model._settings(), "classes": is_classifier(model)}
+    # Rust cross-validates a penalty that is left out.
+    params = {name: value for name, value in model._settings().items() if value != "cv"}
+    job = {"name": model._fitter, "params": params, "classes": is_classifier(model)}
     with tempfile.TemporaryDirectory() as folder:
         table.X.tofile(Path(folder, "x"))
         table.y.tofile(Path(folder, "y"))

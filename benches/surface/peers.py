@@ -73,11 +73,13 @@ def by_linear(table: Table, model: Any) -> Run:
 
 
 class Density:
-    """kernelsmooth, or with weights SciPy, in scikit-learn's shape."""
+    """kernelsmooth, or with weights SciPy, in scikit-learn's shape and by Scott's rule."""
 
     def fit(self, X: np.ndarray, y: object, sample_weight: np.ndarray | None = None) -> Self:
         if sample_weight is None:
-            model = kernelsmooth.KernelDensity(diag_cov=True)
+            model = kernelsmooth.KernelDensity(
+                bandwidth=len(X) ** (-1 / (X.shape[1] + 4)), diag_cov=True
+            )
             model.fit(X)
             self.predict = lambda X: model.pdf(X, normalize=True)
         else:

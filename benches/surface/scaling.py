@@ -1,5 +1,6 @@
 """Growth with the rows, the gain from a second thread, and peak memory."""
 
+import ctypes
 import re
 from collections.abc import Callable
 from functools import partial
@@ -22,6 +23,8 @@ def resident(field: str) -> int:
 
 def peak(work: Callable[[], object]) -> int:
     """The bytes by which ``work`` raises the resident memory of this process, at their most."""
+    # Memory that the allocator has kept from earlier work would be used again unseen.
+    ctypes.CDLL(None).malloc_trim(0)
     Path("/proc/self/clear_refs").write_text("5")
     before = resident("VmRSS")
     work()

@@ -41,6 +41,7 @@ def density(columns, **params):
 REQUESTS = {
     "terms": (lambda _: kw.Earth(max_terms=5001).fit(X, y), "max_terms"),
     "classes": (lambda _: kw.EarthClassifier().fit(X, np.arange(3000) % 1001), "classes"),
+    "kernel classes": (lambda _: kw.KernelNB().fit(repeated(10_001, 1), range(10_001)), "classes"),
     "basis": (lambda _: kw.Earth().fit(X, y).transform(repeated(10**10, 60)), "memory"),
     "rules": (lambda _: kw.Cubist(n_rules=10**6 + 1).fit(X, y), "n_rules"),
     "committees": (lambda _: kw.Cubist(n_committees=101).fit(X, y), "n_committees"),
