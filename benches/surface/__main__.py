@@ -16,7 +16,7 @@ def chosen(names: Collection[str]) -> list[str]:
 
 if unknown := set(sys.argv[1:]) - {*PARTS, *SUBJECTS, *inputs.TABLES}:
     sys.exit(f"unknown names: {', '.join(unknown)}")
-# The real tables have new levels in their held-out rows, and some peers stop short.
+# Some peers stop short, and say so.
 warnings.simplefilter("ignore")
 for part in chosen(PARTS):
     print(f"\n## {part.title()}\n")

@@ -49,7 +49,12 @@ def split(X: pd.DataFrame, y: Any, held_out: int, weights: np.ndarray | None = N
     numbers = (numbers - numbers.mean()) / numbers.std().replace(0, 1)
     X = pd.concat([numbers, X.select_dtypes(exclude="number").astype("category")], axis=1)
     y = np.asarray((y - y.mean()) / y.std())
-    return Table(X[:-held_out], y[:-held_out], X[-held_out:], y[-held_out:], weights)
+    train, new = X[:-held_out], X[-held_out:]
+    # The cubist package fails on a level that training lacks.
+    known = np.ones(held_out, bool)
+    for name in X.select_dtypes("category"):
+        known &= new[name].isin(train[name]).to_numpy()
+    return Table(train, y[:-held_out], new[known], y[-held_out:][known], weights)
 
 
 def simulated(rows: int, columns: int, nuisance: str | None = None) -> Table:

@@ -117,7 +117,9 @@ impl Design {
             let terms = nonzero(&shares);
             let size: f64 = terms.iter().map(|&(j, share)| share.abs() * whole[0].norms[j]).sum();
             let left = whole[0].combine(exec, &terms)?;
-            if dot(&left, &left).sqrt() > CANCELLED * size {
+            // The many equal terms in a level's sums all round the same way.
+            let drift = if is_sparse(&j) { table.rows as f64 * f64::EPSILON } else { 0.0 };
+            if dot(&left, &left).sqrt() > CANCELLED.max(drift) * size {
                 return Ok(whole);
             }
         }
