@@ -127,7 +127,7 @@ def image_small() -> Result:
     return image("shapes", shapes(100), 0.5)
 
 
-def image_with(work: str, y: Array, weights: Array | None = None) -> Result:
+def uneven_image(work: str, y: Array, weights: Array | None = None) -> Result:
     """No peer takes weights or gaps, so prox-tv solves the image without them."""
     ours, fit = timed(lambda: fused_signal(y, 0.5, weights=weights), BUDGET)
     plain = shapes(512)
@@ -138,12 +138,12 @@ def image_with(work: str, y: Array, weights: Array | None = None) -> Result:
 
 
 def image_weighted() -> Result:
-    return image_with("weighted", shapes(512), np.random.default_rng(1).uniform(0.5, 2, (512, 512)))
+    return uneven_image("weighted", shapes(512), np.random.default_rng(1).uniform(0.5, 2, (512, 512)))
 
 
 def image_gaps() -> Result:
     lost = np.random.default_rng(1).random((512, 512)) < 0.1
-    return image_with("10% NaN", np.where(lost, np.nan, shapes(512)))
+    return uneven_image("10% NaN", np.where(lost, np.nan, shapes(512)))
 
 
 def trend(degree: int, fusion: float) -> Callable[[], Result]:
