@@ -138,7 +138,9 @@ def uneven_image(work: str, y: Array, weights: Array | None = None) -> Result:
 
 
 def image_weighted() -> Result:
-    return uneven_image("weighted", shapes(512), np.random.default_rng(1).uniform(0.5, 2, (512, 512)))
+    return uneven_image(
+        "weighted", shapes(512), np.random.default_rng(1).uniform(0.5, 2, (512, 512))
+    )
 
 
 def image_gaps() -> Result:
