@@ -77,8 +77,7 @@ def from_pandas(series: Any, name: str) -> Column:
         values = series.array
         if len(dtype.categories) > len(values) + _SPARE_LEVELS:
             values = values.remove_unused_categories()
-        levels = values.categories.tolist()
-        return values.codes, [level if type(level) is str else label(level) for level in levels]
+        return values.codes, [label(level) for level in values.categories.tolist()]
     if dtype.kind in "fiu":
         return series.to_numpy(np.float64, na_value=np.nan), None
     if hasattr(dtype, "pyarrow_dtype"):
@@ -118,6 +117,8 @@ def from_narwhals(series: "nw.Series[Any]", name: str) -> Column:
 
 def label(level: Any) -> str:
     """The text by which a level is matched. Whole numbers read alike whatever their type."""
+    if type(level) is str:
+        return level
     if isinstance(level, float | np.floating) and float(level).is_integer():
         return str(int(level))
     return level.decode() if isinstance(level, bytes) else str(level)

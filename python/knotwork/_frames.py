@@ -138,9 +138,10 @@ def _from_table(X: Any, wanted: Wanted) -> Frame | None:
     pandas, polars = sys.modules.get("pandas"), sys.modules.get("polars")
     if pandas and isinstance(X, pandas.DataFrame):
         return _from_pandas(X, wanted)
-    if polars and isinstance(X, polars.DataFrame):
+    is_polars = polars and isinstance(X, polars.DataFrame)
+    if is_polars and {type(dtype).__name__ for dtype in X.dtypes} <= _PLAIN_POLARS:
         places, names = _chosen(X.columns, X.shape, wanted())
-        if len(places) == X.width and {type(dtype).__name__ for dtype in X.dtypes} <= _PLAIN_POLARS:
+        if len(places) == X.width:
             if len(X) < _COPY_ROWS:
                 return X.to_numpy(), names
             return [(series.to_numpy(), None) for series in X.get_columns()], names

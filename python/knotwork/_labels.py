@@ -22,10 +22,11 @@ def encode_classes(y: Any) -> tuple[NDArray[Any], Frame | None]:
     _core.check_memory(48 * len(original), "coding the classes")
     values, kind = as_column(y, "y")
     present = np.flatnonzero(values >= 0 if isinstance(kind, list) else np.isfinite(values))
-    distinct = np.unique(values[present])
+    known = values[present]
+    distinct = np.unique(known)
     if kind is None and np.any(distinct % 1):
         raise ValueError("Unknown label type: y is continuous, but a classifier needs classes")
-    codes, example = distinct.searchsorted(values[present]), np.empty(len(distinct), np.intp)
+    codes, example = distinct.searchsorted(known), np.empty(len(distinct), np.intp)
     example[codes] = present
     classes = original[example]
     if classes.dtype == object and not all(isinstance(value, str) for value in classes):
